@@ -1,0 +1,20 @@
+"""Homomorphic-encryption accelerators: one protocol, the same bits in Python, Rust and RTL."""
+
+from .errors import (
+    Error,
+    FormatError,
+    InputError,
+    LockstepError,
+    MismatchError,
+    MissingKeyError,
+    NoiseError,
+    ParameterError,
+    ProtocolError,
+    SimulationError,
+    ToolError,
+)
+from .numbers import GOLDILOCKS, ntt_primes
+from .ring import Ring
+from .selection import backend_names, use_backend
+
+__version__ = "0.1.0"

@@ -1,0 +1,1 @@
+"""Amaranth cores as a backend: designs, simulators, the build cache and drivers."""

@@ -1,0 +1,199 @@
+"""Simulation of the emitted Verilog under cocotb, in a long-lived Icarus or Verilator process."""
+
+import importlib.metadata
+import os
+import shutil
+import socket
+import subprocess
+import sys
+import tempfile
+import weakref
+from abc import abstractmethod
+from pathlib import Path
+
+import numpy as np
+from cocotb_tools import config
+from find_libpython import find_libpython
+
+from ...errors import SimulationError, ToolError
+from ...kernels import Array
+from . import tools
+from .cache import cached
+from .design import BENCH, HARNESS, Design, to_verilog
+from .simulator import Outcome, Simulator
+
+_SHELL = "fhe_accel_shell"
+
+
+def _libpython() -> str:
+    library: str | None = os.environ.get("LIBPYTHON_LOC") or find_libpython()
+    if library is None:
+        raise ToolError(
+            "cocotb needs Python's shared library, and none was found. Install it "
+            "(Debian: apt install libpython3-dev), or name it in LIBPYTHON_LOC."
+        )
+    return library
+
+
+def _shut_down(
+    owner: int, channel: socket.socket, process: subprocess.Popen[bytes], folder: Path
+) -> None:
+    channel.close()
+    if os.getpid() == owner:
+        tools.stop(process)
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+class _Cocotb(Simulator):
+    @abstractmethod
+    def _compile(self, folder: Path, sources: list[str], parameters: dict[str, int]) -> None: ...
+
+    @abstractmethod
+    def _command(self, build: Path) -> list[str]: ...
+
+    def __init__(self, design: Design) -> None:
+        super().__init__(design)
+        command = self._command(self._build())
+        self._folder = Path(tempfile.mkdtemp(prefix="fhe-accel-"))
+        self._channel, theirs = socket.socketpair()
+        environment = {name: value for name, value in os.environ.items() if "COCOTB" not in name}
+        environment |= {
+            "GPI_USERS": f"{_libpython()};{config.pygpi_entry_point()}",
+            "PYGPI_PYTHON_BIN": sys.executable,
+            "PYTHONPATH": os.pathsep.join([str(HARNESS), *filter(None, sys.path)]),
+            "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1",
+            "COCOTB_TOPLEVEL": _SHELL,
+            "COCOTB_TEST_MODULES": "fhe_accel_bridge",
+            "TOPLEVEL_LANG": "verilog",
+            "FHE_ACCEL_BRIDGE_FD": str(theirs.fileno()),
+        }
+        with theirs, (self._folder / "log").open("wb") as log:
+            process = subprocess.Popen(
+                command,
+                cwd=self._folder,
+                env=environment,
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                pass_fds=[theirs.fileno()],
+                start_new_session=True,
+            )
+        self._release = weakref.finalize(
+            self, _shut_down, os.getpid(), self._channel, process, self._folder
+        )
+
+    def _build(self) -> Path:
+        design = self.design
+        sources = {
+            "shell.v": (HARNESS / "shell.v").read_text(),
+            "bench.v": to_verilog(BENCH, design.bench_rtlil),
+            "core.v": design.verilog(),
+        }
+        ports = ("command", "operand", "result")
+        parameters = {port.upper(): len(getattr(design.bench, port)) for port in ports}
+
+        def build(folder: Path) -> None:
+            for name, text in sources.items():
+                (folder / name).write_text(text)
+            self._compile(folder, list(sources), parameters)
+
+        inputs = [*sources.values(), self.require(), Path(__file__).read_text()]
+        title = f"Building {design.name} for {self.title}"
+        return cached(self.title.lower(), inputs, build, title)
+
+    def transact(self, command: Array, operands: Array, outputs: int) -> Outcome:
+        # $fread takes a vector's most significant byte first.
+        beats = (np.asarray(words[..., ::-1], ">u4").tobytes() for words in (command, operands))
+        (self._folder / "operands.bin").write_bytes(b"".join(beats))
+        try:
+            self._channel.sendall(b"?")
+            answered = self._channel.recv(1)
+        except OSError:
+            answered = b""
+        if not answered:
+            log = tools.tail((self._folder / "log").read_bytes())
+            raise SimulationError(f"{self.title} stopped while running {self.design.name}:\n{log}")
+        words = np.fromfile(self._folder / "results.bin", "<u4")
+        status, cycles, taken, given = words[-4:].tolist()
+        return Outcome(status, cycles, taken, given, words[:-4].reshape(given, self.result_words))
+
+    def close(self) -> None:
+        self._release()
+
+
+class Icarus(_Cocotb):
+    title = "Icarus"
+
+    @classmethod
+    def require(cls) -> str:
+        _libpython()
+        return (
+            f"Icarus {tools.ICARUS.find().version}, cocotb {importlib.metadata.version('cocotb')}"
+        )
+
+    def _compile(self, folder: Path, sources: list[str], parameters: dict[str, int]) -> None:
+        overrides = [f"-P{_SHELL}.{name}={value}" for name, value in parameters.items()]
+        options = ["-g2005", "-s", _SHELL, "-o", "bench.vvp", *overrides]
+        tools.run([tools.ICARUS.find().path, *options, *sources], folder)
+
+    def _command(self, build: Path) -> list[str]:
+        runtime = Path(tools.ICARUS.find().path).with_name("vvp")
+        return [
+            str(runtime),
+            "-n",
+            "-m",
+            config.lib_entry("vpi", "icarus"),
+            str(build / "bench.vvp"),
+        ]
+
+
+class Verilator(_Cocotb):
+    title = "Verilator"
+
+    @classmethod
+    def require(cls) -> str:
+        _libpython()
+        tools.MAKE.find()
+        verilator, compiler = tools.VERILATOR.find(), tools.COMPILER.find()
+        return (
+            f"Verilator {verilator.version}, {Path(compiler.path).name} {compiler.version}, "
+            f"cocotb {importlib.metadata.version('cocotb')}"
+        )
+
+    def _compile(self, folder: Path, sources: list[str], parameters: dict[str, int]) -> None:
+        shutil.copy(config.share_dir / "lib/verilator/verilator.cpp", folder / "main.cpp")
+        shutil.copy(config.libs_dir / "libcocotbvpi_verilator.so", folder)
+        options = ["--cc", "--exe", "--vpi", "--timing", "--timescale", "1ns/1ns", "-Wno-fatal"]
+        options += ["-Wno-lint", "-Wno-style", "--top-module", _SHELL, "--prefix", "Vtop"]
+        options += ["-Mdir", "objects", "-o", "../bench", "--output-split", "0"]
+        options += ["-LDFLAGS", "-L.. -lcocotbvpi_verilator -Wl,--allow-shlib-undefined"]
+        options += [f"-G{name}={value}" for name, value in parameters.items()]
+        tools.run([tools.VERILATOR.find().path, *options, "main.cpp", *sources], folder)
+
+        objects, compiler = folder / "objects", tools.COMPILER.find().path
+        make = [tools.MAKE.find().path, "-f", "Vtop.mk", f"-j{os.cpu_count() or 1}", "AR=ar"]
+        make += [f"CXX={compiler}", f"LINK={compiler}", f"PYTHON3={sys.executable}"]
+
+        def build_runtime(runtime: Path) -> None:
+            tools.run(make, objects)
+            for compiled in objects.glob("verilated*.o"):
+                shutil.copy(compiled, runtime)
+
+        # Verilator's own library takes most of a build, and is the same for every design.
+        runtime = cached(
+            "verilated", [self.require()], build_runtime, "Building Verilator's library"
+        )
+        for compiled in runtime.iterdir():
+            shutil.copy(compiled, objects)
+        tools.run(make, objects)
+        shutil.rmtree(objects)
+        (folder / "libcocotbvpi_verilator.so").unlink()
+
+    def _command(self, build: Path) -> list[str]:
+        # The library's folder is given here, so that one build serves every Python environment.
+        libraries = [str(config.libs_dir), os.environ.get("LD_LIBRARY_PATH", "")]
+        return [
+            "env",
+            f"LD_LIBRARY_PATH={os.pathsep.join(filter(None, libraries))}",
+            str(build / "bench"),
+        ]

@@ -1,0 +1,73 @@
+"""Simulation in this process: Yosys turns the design into C++, and ctypes loads it."""
+
+import ctypes
+import platform
+import weakref
+from pathlib import Path
+
+import numpy as np
+
+from ...kernels import Array
+from . import tools
+from .cache import cached
+from .design import BENCH, HARNESS, Design
+from .simulator import Outcome, Simulator
+
+_FLAGS = ("-std=c++17", "-O2", "-DNDEBUG", "-w", "-shared", "-fPIC", "-fvisibility-inlines-hidden")
+_CYCLES_A_CALL = 20_000
+
+
+def _library(design: Design) -> Path:
+    shell = (HARNESS / "shell.cpp").read_text()
+    commands = ["read_rtlil core.il", "read_rtlil bench.il", f"hierarchy -check -top {BENCH}"]
+    commands += ["delete t:$meminit_v2", "write_cxxrtl -g0 design.cpp"]
+
+    def build(folder: Path) -> None:
+        (folder / "core.il").write_text(design.rtlil)
+        (folder / "bench.il").write_text(design.bench_rtlil)
+        (folder / "shell.cpp").write_text(shell)
+        tools.run_yosys(commands, folder)
+        model = (folder / "design.cpp").read_text()
+        simple = "bool converged = true;" in model and "negedge_" not in model
+        runtime = Path(tools.yosys().path) / "share/include/backends/cxxrtl/runtime"
+        options = [*_FLAGS, f"-I{runtime}", *(["-DSINGLE_PASS"] if simple else [])]
+        tools.run([tools.COMPILER.find().path, *options, "shell.cpp", "-o", "bench.so"], folder)
+
+    inputs = [design.rtlil, design.bench_rtlil, shell, *commands, *_FLAGS]
+    inputs += [Cxxrtl.require(), platform.machine()]
+    return cached("cxxrtl", inputs, build, f"Building {design.name} for CXXRTL") / "bench.so"
+
+
+class Cxxrtl(Simulator):
+    title = "CXXRTL"
+
+    @classmethod
+    def require(cls) -> str:
+        compiler = tools.COMPILER.find()
+        return f"Yosys {tools.yosys().version}, {Path(compiler.path).name} {compiler.version}"
+
+    def __init__(self, design: Design) -> None:
+        super().__init__(design)
+        pointer, size = ctypes.c_void_p, ctypes.c_size_t
+        self._library = library = ctypes.CDLL(str(_library(design)))
+        library.bench_create.restype = pointer
+        library.bench_destroy.argtypes = [pointer]
+        library.bench_start.argtypes = [pointer, pointer]
+        library.bench_run.argtypes = [pointer, pointer, size, pointer, pointer, size]
+        library.bench_run.restype = ctypes.c_bool
+        self._bench = library.bench_create()
+        self._release = weakref.finalize(self, library.bench_destroy, self._bench)
+
+    def transact(self, command: Array, operands: Array, outputs: int) -> Outcome:
+        operands = np.ascontiguousarray(operands, np.uint32)
+        results = np.empty((outputs, self.result_words), np.uint32)
+        summary = np.zeros(4, np.uint32)
+        buffers = operands.ctypes.data, len(operands), results.ctypes.data, summary.ctypes.data
+        self._library.bench_start(self._bench, command.ctypes.data)
+        while not self._library.bench_run(self._bench, *buffers, _CYCLES_A_CALL):
+            pass
+        status, cycles, taken, given = summary.tolist()
+        return Outcome(status, cycles, taken, given, results[:given])
+
+    def close(self) -> None:
+        self._release()

@@ -1,0 +1,65 @@
+// Copies beats between memory and the bench (hdl/bench.py) under CXXRTL. It computes nothing.
+#include <cstdint>
+#include <cstring>
+
+#include "design.cpp"
+
+using Bench = cxxrtl_design::p_fhe__accel__bench;
+
+template <size_t Bits> static value<Bits> &now(value<Bits> &port) { return port; }
+template <size_t Bits> static value<Bits> &now(wire<Bits> &port) { return port.curr; }
+template <size_t Bits> static value<Bits> &next(value<Bits> &port) { return port; }
+template <size_t Bits> static value<Bits> &next(wire<Bits> &port) { return port.next; }
+
+template <class Port> static void load(Port &port, const uint32_t *beats, size_t number) {
+    std::memcpy(next(port).data, beats + number * next(port).chunks, sizeof next(port).data);
+}
+
+template <class Port> static void store(Port &port, uint32_t *beats, size_t number) {
+    std::memcpy(beats + number * now(port).chunks, now(port).data, sizeof now(port).data);
+}
+
+template <class Port> static uint32_t word(Port &port) { return now(port).data[0]; }
+
+static void cycle(Bench &bench) {
+#ifdef SINGLE_PASS
+    // All state moves on the rising edge, and one pass settles the logic before it.
+    bench.prev_p_clk.data[0] = 0;
+    bench.p_clk.data[0] = 1;
+    bench.eval();
+    bench.commit();
+#else
+    for (uint32_t level : {0, 1}) {
+        next(bench.p_clk).data[0] = level;
+        bench.step();
+    }
+#endif
+}
+
+extern "C" void *bench_create() { return new Bench(); }
+
+extern "C" void bench_destroy(void *bench) { delete static_cast<Bench *>(bench); }
+
+extern "C" void bench_start(void *handle, const uint32_t *command) {
+    Bench &bench = *static_cast<Bench *>(handle);
+    load(bench.p_command, command, 0);
+    next(bench.p_start).data[0] = !word(bench.p_finished);
+    cycle(bench);  // This one clears the counts.
+}
+
+// Runs at most `budget` cycles, so that Python can see Ctrl-C. Returns whether the bench finished.
+extern "C" bool bench_run(void *handle, const uint32_t *operands, size_t inputs, uint32_t *results,
+                          uint32_t *summary, size_t budget) {
+    Bench &bench = *static_cast<Bench *>(handle);
+    for (; budget && word(bench.p_finished) != next(bench.p_start).data[0]; budget--) {
+        uint32_t taken = word(bench.p_taken), given = word(bench.p_given);
+        if (taken < inputs) load(bench.p_operand, operands, taken);
+        cycle(bench);
+        if (word(bench.p_given) != given) store(bench.p_result, results, given);
+    }
+    summary[0] = word(bench.p_status);
+    summary[1] = word(bench.p_cycles);
+    summary[2] = word(bench.p_taken);
+    summary[3] = word(bench.p_given);
+    return word(bench.p_finished) == next(bench.p_start).data[0];
+}

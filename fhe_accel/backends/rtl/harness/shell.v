@@ -1,0 +1,61 @@
+// Copies beats between files and the bench (hdl/bench.py) under cocotb. It computes nothing.
+// Verilog-2005. The bridge toggles `request`, and sleeps until `answer` follows.
+`timescale 1ns / 1ns
+module fhe_accel_shell;
+  parameter COMMAND = 32, OPERAND = 32, RESULT = 32;
+  localparam [31:0] UNDEFINED = 4;
+
+  reg request  /* verilator public_flat_rw */ = 0;
+  reg answer  /* verilator public_flat_rw */ = 0;
+
+  reg clk = 0, start = 0, busy = 0, undefined = 0;
+  reg [COMMAND-1:0] command = 0, next_command;
+  reg [OPERAND-1:0] operand = 0, next_operand;
+  reg [31:0] loaded, stored;
+  wire [RESULT-1:0] result;
+  wire [31:0] taken, given, cycles, status;
+  wire finished;
+  integer operands, results, size;
+
+  fhe_accel_bench bench (
+      .clk(clk), .start(start), .command(command), .operand(operand), .result(result),
+      .taken(taken), .given(given), .cycles(cycles), .status(status), .finished(finished)
+  );
+
+  always #5 clk = ~clk;
+
+  always @(negedge clk) begin
+    if (!busy && request != answer) begin
+      operands = $fopen("operands.bin", "rb");
+      results = $fopen("results.bin", "wb");
+      size = $fread(next_command, operands);
+      size = $fread(next_operand, operands);
+      command <= next_command;
+      operand <= next_operand;
+      start <= ~start;
+      loaded = 0;
+      stored = 0;
+      busy = 1;
+    end else if (busy) begin
+`ifndef VERILATOR
+      undefined = ^{taken, given, status, finished} === 1'bx || (given != stored && ^result === 1'bx);
+`endif
+      if (!undefined && taken != loaded) begin
+        size = $fread(next_operand, operands);
+        operand <= next_operand;
+        loaded = taken;
+      end
+      if (!undefined && given != stored) begin
+        $fwrite(results, "%u", result);
+        stored = given;
+      end
+      if (undefined || finished == start) begin
+        $fwrite(results, "%u%u%u%u", undefined ? UNDEFINED : status, cycles, loaded, stored);
+        $fclose(operands);
+        $fclose(results);
+        busy = 0;
+        answer <= request;
+      end
+    end
+  end
+endmodule

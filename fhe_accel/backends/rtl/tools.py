@@ -1,0 +1,138 @@
+"""Finding and running compilers, simulators and Yosys."""
+
+import importlib.metadata
+import importlib.util
+import os
+import re
+import shutil
+import signal
+import subprocess
+import sys
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+
+from ...errors import ToolError
+
+
+@dataclass(frozen=True)
+class Tool:
+    path: str
+    version: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Requirement:
+    title: str
+    programs: tuple[str, ...]
+    version_flag: str = "--version"
+    minimum: str = "0.0"
+    remedy: str
+    variable: str = ""
+
+    def find(self) -> Tool:
+        """The first program on the PATH that is new enough."""
+        chosen = os.environ.get(self.variable)
+        return _find(self, (chosen,) if chosen else self.programs, os.environ.get("PATH", ""))
+
+
+COMPILER = Requirement(
+    title="a C++ compiler",
+    programs=("g++", "clang++", "c++"),
+    variable="CXX",
+    remedy="Install g++ or clang++ (Debian: apt install g++), or name one in CXX.",
+)
+ICARUS = Requirement(
+    title="Icarus Verilog",
+    programs=("iverilog",),
+    version_flag="-V",
+    minimum="11.0",
+    remedy="Install iverilog from Debian or conda-forge.",
+)
+VERILATOR = Requirement(
+    title="Verilator",
+    programs=("verilator",),
+    minimum="5.036",
+    remedy="Install verilator from conda-forge, and put its bin folder last on the PATH.",
+)
+MAKE = Requirement(
+    title="make", programs=("make",), remedy="Install make (Debian: apt install make)."
+)
+
+
+def _numbers(version: str) -> list[int]:
+    return [int(part) for part in version.split(".")]
+
+
+@lru_cache(maxsize=32)
+def _find(requirement: Requirement, programs: tuple[str, ...], search_path: str) -> Tool:
+    problem = "none was found"
+    for program in programs:
+        for folder in search_path.split(os.pathsep):
+            if (path := shutil.which(program, path=folder or os.curdir)) is None:
+                continue
+            try:
+                banner = run([path, requirement.version_flag], Path.cwd())
+            except ToolError:
+                banner = ""
+            if (version := re.search(r"\d+(\.\d+)+", banner)) is None:
+                problem = f"{path} does not run"
+            elif _numbers(version[0]) < _numbers(requirement.minimum):
+                problem = f"{path} is version {version[0]}, older than {requirement.minimum}"
+            else:
+                return Tool(str(Path(path).absolute()), version[0])
+    raise ToolError(f"This needs {requirement.title}, and {problem}. {requirement.remedy}")
+
+
+def stop(process: subprocess.Popen[bytes]) -> None:
+    """End a process that was started in a session of its own, together with its children."""
+    if process.poll() is None:
+        with suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGKILL)
+    process.wait()
+
+
+def tail(log: bytes, lines: int = 25) -> str:
+    return "\n".join(log.decode(errors="replace").splitlines()[-lines:])
+
+
+def run(command: Sequence[str | Path], folder: Path, *, title: str = "") -> str:
+    """The command's output. An interruption leaves nothing of it running."""
+    title = title or Path(command[0]).name
+    try:
+        process = subprocess.Popen(
+            command,
+            cwd=folder,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            start_new_session=True,
+        )
+    except OSError as error:
+        raise ToolError(f"Cannot run {command[0]}: {error.strerror}.") from None
+    with process:
+        try:
+            output, _ = process.communicate()
+        finally:
+            stop(process)
+    if process.returncode:
+        raise ToolError(f"{title} failed:\n{tail(output)}")
+    return output.decode(errors="replace")
+
+
+def yosys() -> Tool:
+    """The folder and version of pyosys."""
+    spec = importlib.util.find_spec("pyosys")
+    if spec is None or spec.origin is None:
+        raise ToolError("This needs Yosys, and pyosys is missing. Run: pip install pyosys")
+    return Tool(str(Path(spec.origin).parent), importlib.metadata.version("pyosys"))
+
+
+def run_yosys(commands: Sequence[str], folder: Path) -> str:
+    """Run Yosys commands in a process of their own, because an error in Yosys ends its process."""
+    yosys()
+    (folder / "script.ys").write_text("\n".join(commands) + "\n")
+    program = "from pyosys import libyosys as y; y.run_pass('script script.ys', y.Design())"
+    return run([sys.executable, "-P", "-c", program], folder, title="Yosys")

@@ -1,0 +1,180 @@
+"""The one versioned, checksummed format of keys, ciphertexts and messages (docs/formats.md)."""
+
+import hashlib
+import json
+import math
+import struct
+from collections.abc import Sequence
+from typing import Any, Self, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from . import files
+from .errors import FormatError
+
+T = TypeVar("T")
+
+MAGIC = b"FHEACCEL"
+VERSION = 1
+MAX_BYTES = 1 << 35
+_MAX_HEADER_BYTES = 1 << 24
+_PREFIX = struct.Struct("<8sHIQ")  # magic, version, header length, payload length
+_DIGEST_BYTES = 32
+
+
+class Writer:
+    """Collects JSON fields and arrays under names, for one container of one kind."""
+
+    def __init__(self, kind: str, **fields: Any) -> None:
+        self.kind = kind
+        self.fields = fields
+        self._sections: dict[str, bytes] = {}
+
+    def put_bytes(self, name: str, content: bytes) -> Self:
+        self._sections[name] = content
+        return self
+
+    def put_residues(self, name: str, moduli: Sequence[int], values: NDArray[Any]) -> Self:
+        """Store `[..., limb, coefficient]` residues, each limb in the bits that it needs."""
+        limbs = (_pack(values[..., limb, :], _bits(q)) for limb, q in enumerate(moduli))
+        return self.put_bytes(name, b"".join(limbs))
+
+    def to_bytes(self) -> bytes:
+        sizes = [[name, len(content)] for name, content in self._sections.items()]
+        description = {"kind": self.kind, "fields": self.fields, "sections": sizes}
+        header = json.dumps(description, separators=(",", ":"), allow_nan=False).encode()
+        payload = b"".join(self._sections.values())
+        body = _PREFIX.pack(MAGIC, VERSION, len(header), len(payload)) + header + payload
+        return body + hashlib.sha256(body).digest()
+
+
+class Reader:
+    """A checked container. Every getter verifies type and size before it allocates."""
+
+    def __init__(self, content: bytes, kind: str, *, source: str = "The data") -> None:
+        self.source = source
+        header, payload = self._unwrap(content)
+        try:
+            description = json.loads(header)
+            found, self._fields = description["kind"], dict(description["fields"])
+            self._sections, offset = {}, 0
+            for name, size in description["sections"]:
+                self._sections[name] = payload[offset : offset + size]
+                offset += len(self._sections[name])
+                if len(self._sections[name]) != size:
+                    raise ValueError(name)
+        except (ValueError, TypeError, KeyError, RecursionError):
+            raise self.error("its header is malformed") from None
+        if found != kind:
+            raise FormatError(f"{source} holds a {found!s:.60}, where a {kind} is needed.")
+
+    @classmethod
+    def load(cls, path: files.PathLike, kind: str) -> Self:
+        return cls(files.read_bytes(path, limit=MAX_BYTES), kind, source=str(path))
+
+    def _unwrap(self, content: bytes) -> tuple[bytes, memoryview]:
+        if not isinstance(content, bytes | bytearray) or not content.startswith(MAGIC):
+            raise FormatError(f"{self.source} is not in fhe_accel's format.")
+        if len(content) < _PREFIX.size + _DIGEST_BYTES:
+            raise self.error("it is cut short")
+        _, version, header_size, payload_size = _PREFIX.unpack_from(content)
+        if version != VERSION:
+            raise FormatError(
+                f"{self.source} has format version {version}, and this fhe_accel reads version "
+                f"{VERSION}. Upgrade fhe_accel if a newer release wrote it."
+            )
+        start = _PREFIX.size + header_size
+        expected = start + payload_size + _DIGEST_BYTES
+        if len(content) != expected:
+            raise self.error(f"it has {len(content):,} bytes and should have {expected:,}")
+        body = memoryview(content)[:-_DIGEST_BYTES]
+        if hashlib.sha256(body).digest() != content[-_DIGEST_BYTES:]:
+            raise self.error("its checksum is wrong")
+        if header_size > _MAX_HEADER_BYTES:
+            raise self.error("its header is too large")
+        return bytes(body[_PREFIX.size : start]), body[start:]
+
+    def error(self, cause: str) -> FormatError:
+        return FormatError(f"{self.source} is damaged: {cause}.")
+
+    def has(self, section: str) -> bool:
+        return section in self._sections
+
+    def field(self, name: str, kind: type[T]) -> T:
+        value = self._fields.get(name)
+        if type(value) is not kind or (isinstance(value, float) and not math.isfinite(value)):
+            raise self.error(f"its field {name!r} is missing or is no {kind.__name__}")
+        return value
+
+    def integer(self, name: str, low: int, high: int) -> int:
+        value = self.field(name, int)
+        if not low <= value <= high:
+            raise self.error(f"its field {name!r} is outside {low} to {high}")
+        return value
+
+    def integers(self, name: str) -> tuple[int, ...]:
+        values = tuple(self.field(name, list))
+        if not all(type(value) is int and value >= 0 for value in values):
+            raise self.error(f"its field {name!r} is no list of natural numbers")
+        return values
+
+    def get_bytes(self, name: str, size: int | None = None) -> bytes:
+        return bytes(self._section(name, size))
+
+    def get_residues(
+        self, name: str, moduli: Sequence[int], batch: Sequence[int], length: int
+    ) -> NDArray[Any]:
+        """The `[*batch, limb, length]` residues that `put_residues` stored."""
+        count = math.prod(batch) * length
+        sizes = [_packed_size(count, _bits(q)) for q in moduli]
+        section = self._section(name, sum(sizes))
+        dtype = np.uint32 if max(moduli) <= 1 << 32 else np.uint64
+        values = np.empty((*batch, len(moduli), length), dtype)
+        for limb, (q, size) in enumerate(zip(moduli, sizes, strict=True)):
+            words, section = _unpack(section[:size], _bits(q))[:count], section[size:]
+            if count and int(words.max()) >= q:
+                raise self.error(f"{name!r} holds a value that is not below its modulus")
+            values[..., limb, :] = words.reshape(*batch, length)
+        return values
+
+    def _section(self, name: str, size: int | None) -> memoryview:
+        if name not in self._sections:
+            raise self.error(f"its section {name!r} is missing")
+        section = self._sections[name]
+        if size is not None and len(section) != size:
+            raise self.error(f"{name!r} has {len(section):,} bytes and should have {size:,}")
+        return section
+
+
+def _bits(modulus: int) -> int:
+    return (modulus - 1).bit_length()
+
+
+def _packed_size(count: int, bits: int) -> int:
+    return -(-count // 8) * bits
+
+
+def _pack(values: NDArray[Any], bits: int) -> bytes:
+    """A little-endian bit stream. Eight values fill `bits` bytes, so NumPy packs by eights."""
+    groups = np.zeros((-(-values.size // 8), 8), np.uint64)
+    groups.reshape(-1)[: values.size] = values.reshape(-1)
+    words = np.zeros((len(groups), -(-bits // 8)), "<u8")
+    for place in range(8):
+        word, shift = divmod(place * bits, 64)
+        words[:, word] |= groups[:, place] << np.uint64(shift)
+        if shift + bits > 64:
+            words[:, word + 1] |= groups[:, place] >> np.uint64(64 - shift)
+    return words.view(np.uint8)[:, :bits].tobytes()
+
+
+def _unpack(content: memoryview, bits: int) -> NDArray[np.uint64]:
+    words = np.zeros((len(content) // bits, -(-bits // 8)), "<u8")
+    words.view(np.uint8)[:, :bits] = np.frombuffer(content, np.uint8).reshape(-1, bits)
+    groups = np.empty((len(words), 8), np.uint64)
+    for place in range(8):
+        word, shift = divmod(place * bits, 64)
+        groups[:, place] = words[:, word] >> np.uint64(shift)
+        if shift + bits > 64:
+            groups[:, place] |= words[:, word + 1] << np.uint64(64 - shift)
+    return groups.reshape(-1) & np.uint64((1 << bits) - 1)

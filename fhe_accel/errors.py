@@ -1,0 +1,45 @@
+"""Every deliberate error of the package."""
+
+
+class Error(Exception):
+    """The base of every error that fhe_accel raises on purpose."""
+
+
+class InputError(Error, ValueError):
+    """A value, option or file that cannot be used as given."""
+
+
+class ParameterError(InputError):
+    """Parameters that are invalid, or insecure without permission."""
+
+
+class FormatError(InputError):
+    """Stored or received bytes that are damaged, or of another kind or version."""
+
+
+class MismatchError(InputError):
+    """Operands that belong to different parameters or keys, or have different shapes."""
+
+
+class MissingKeyError(InputError):
+    """An operation needs an evaluation key that was not generated."""
+
+
+class NoiseError(Error):
+    """A ciphertext has, or would have, too much noise to decrypt."""
+
+
+class ProtocolError(Error):
+    """A protocol run cannot give an exact answer, or the other party broke its rules."""
+
+
+class LockstepError(Error):
+    """A backend's result differs from the reference's."""
+
+
+class SimulationError(Error):
+    """A core hung, broke the stream protocol or gave an undefined value."""
+
+
+class ToolError(Error):
+    """A compiler or simulator is missing, too old, or failed."""

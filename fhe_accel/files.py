@@ -1,0 +1,65 @@
+"""Reading and atomically writing whole files, with errors that name the path."""
+
+import os
+import secrets
+import stat
+from pathlib import Path
+
+from .errors import InputError
+
+PathLike = str | os.PathLike[str]
+
+
+def read_bytes(path: PathLike, *, limit: int) -> bytes:
+    """The file's content, if it has at most `limit` bytes."""
+    try:
+        with Path(path).open("rb") as file:
+            content = bytearray()
+            # A pipe or a device reports no size, so the limit is checked while reading too.
+            oversized = os.fstat(file.fileno()).st_size > limit
+            while not oversized and (chunk := file.read(1 << 24)):
+                content += chunk
+                oversized = len(content) > limit
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from None
+    if oversized:
+        raise InputError(f"{path} is too large: the limit is {limit:,} bytes.")
+    return bytes(content)
+
+
+def check_writable(path: PathLike) -> None:
+    """Refuse, before any long work, a path that `write_bytes` could not write."""
+    target = Path(path)
+    if target.is_dir():
+        raise InputError(f"Cannot write {path}: it is a folder.")
+    if not target.resolve().parent.is_dir():
+        raise InputError(f"Cannot write {path}: its folder does not exist.")
+    if not os.access(target if target.exists() else target.resolve().parent, os.W_OK):
+        raise InputError(f"Cannot write {path}: permission denied.")
+
+
+def write_bytes(path: PathLike, content: bytes, *, secret: bool = False) -> None:
+    """Replace the file whole or leave it as it was. Only its owner can read a secret file."""
+    check_writable(path)
+    target = Path(path)
+    try:
+        if target.exists() and not target.is_file():
+            target.write_bytes(content)  # A pipe or a device must not be replaced.
+        else:
+            _replace(target.resolve(), content, secret)
+    except OSError as error:
+        raise InputError(f"Cannot write {path}: {error.strerror}.") from None
+
+
+def _replace(target: Path, content: bytes, secret: bool) -> None:
+    mode = stat.S_IMODE(target.stat().st_mode) if target.exists() else 0o666
+    draft = target.with_name(f".{target.name[:100]}.{secrets.token_hex(4)}.tmp")
+    try:
+        flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL
+        with os.fdopen(os.open(draft, flags, 0o600 if secret else mode), "wb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(target)
+    finally:
+        draft.unlink(missing_ok=True)

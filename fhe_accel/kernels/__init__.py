@@ -1,0 +1,46 @@
+"""The kernels that every scheme is written on, and that every backend computes bit for bit."""
+
+from .basis import Array, Basis
+from .dispatch import KERNELS, Backend, Kernel, activate, active_backend
+from .group import RISTRETTO_ORDER, ristretto_map_multiply, ristretto_multiply, sha512
+from .interpolation import from_roots
+from .polynomial import (
+    add,
+    automorphism,
+    combine,
+    intt,
+    multiply,
+    multiply_accumulate,
+    ntt,
+    scale,
+    subtract,
+)
+from .rns import convert, convert_exact, divide, key_switch
+
+__all__ = [
+    "KERNELS",
+    "RISTRETTO_ORDER",
+    "Array",
+    "Backend",
+    "Basis",
+    "Kernel",
+    "activate",
+    "active_backend",
+    "add",
+    "automorphism",
+    "combine",
+    "convert",
+    "convert_exact",
+    "divide",
+    "from_roots",
+    "intt",
+    "key_switch",
+    "multiply",
+    "multiply_accumulate",
+    "ntt",
+    "ristretto_map_multiply",
+    "ristretto_multiply",
+    "scale",
+    "sha512",
+    "subtract",
+]

@@ -1,0 +1,52 @@
+"""The moduli of a residue number system."""
+
+import math
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+
+
+@dataclass(frozen=True)
+class Basis:
+    """One modulus a limb. Each is odd or a power of two, and at most 2^64."""
+
+    moduli: tuple[int, ...]
+
+    def __len__(self) -> int:
+        return len(self.moduli)
+
+    def __iter__(self) -> Iterator[int]:
+        return iter(self.moduli)
+
+    def __getitem__(self, limbs: slice) -> "Basis":
+        return Basis(self.moduli[limbs])
+
+    def __add__(self, other: "Basis") -> "Basis":
+        return Basis(self.moduli + other.moduli)
+
+    @cached_property
+    def product(self) -> int:
+        return math.prod(self.moduli)
+
+    @cached_property
+    def dtype(self) -> np.dtype[Any]:
+        """`uint32` if every residue fits it, else `uint64`."""
+        return np.dtype(np.uint32 if max(self.moduli) <= 1 << 32 else np.uint64)
+
+    @cached_property
+    def words(self) -> tuple[int, ...]:
+        """The moduli as 64-bit words, where zero stands for 2^64."""
+        return tuple(q % (1 << 64) for q in self.moduli)
+
+    def residues(self, value: int) -> tuple[int, ...]:
+        return tuple(value % q for q in self.moduli)
+
+    def reduce(self, values: Iterable[int]) -> tuple[int, ...]:
+        """One value a limb, each reduced by its limb's modulus."""
+        return tuple(value % q for value, q in zip(values, self.moduli, strict=True))

@@ -1,0 +1,96 @@
+"""How a kernel call reaches a backend."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import update_wrapper
+from typing import Any, ClassVar, Generic, ParamSpec
+
+from ..errors import Error
+from .basis import Array
+
+P = ParamSpec("P")
+
+KERNELS: dict[str, "Kernel[...]"] = {}
+
+
+class Backend:
+    """Runs kernels. A method with a kernel's name implements that kernel.
+
+    A backend needs every primitive. It may override a composite by any method that gives the same
+    bits, and may return `NotImplemented` to leave some operands to the composite's definition.
+    """
+
+    name: str
+    #: Makes the backend that runs outside any `use_backend` block.
+    default: ClassVar[Callable[[], "Backend"]]
+
+    def implements(self, kernel: "Kernel[...]") -> bool:
+        return hasattr(self, kernel.name)
+
+    def run(self, kernel: "Kernel[...]", operands: tuple[Any, ...]) -> Array:
+        if self.implements(kernel):
+            result: Array = getattr(self, kernel.name)(*operands)
+            if result is not NotImplemented:
+                return result
+        if kernel.is_composite:
+            return kernel.expand(self, operands)
+        return self.run_missing(kernel, operands)
+
+    def run_missing(self, kernel: "Kernel[...]", operands: tuple[Any, ...]) -> Array:
+        raise Error(f"The {self.name} backend has no {kernel.name} kernel.")
+
+
+_active: ContextVar[Backend | None] = ContextVar("backend", default=None)
+
+
+def active_backend() -> Backend:
+    return _active.get() or Backend.default()
+
+
+@contextmanager
+def activate(backend: Backend) -> Iterator[None]:
+    """Send the block's kernel calls to `backend`."""
+    token = _active.set(backend)
+    try:
+        yield
+    finally:
+        _active.reset(token)
+
+
+class Kernel(Generic[P]):
+    """One documented integer formula. Calling it runs it on the active backend.
+
+    A primitive's function only checks the operands' shapes and describes the result. A composite's
+    function is its definition in terms of other kernels. Operands are positional.
+    """
+
+    def __init__(self, function: Callable[P, Array], *, is_composite: bool) -> None:
+        self.function = function
+        self.name = function.__name__
+        self.is_composite = is_composite
+        update_wrapper(self, function)
+        KERNELS[self.name] = self
+
+    def __call__(self, *operands: P.args, **keywords: P.kwargs) -> Array:
+        if keywords:
+            raise TypeError(f"The operands of {self.name} are positional.")
+        if not self.is_composite:
+            self.function(*operands, **keywords)
+        return active_backend().run(self, operands)
+
+    def expand(self: "Kernel[...]", backend: Backend, operands: tuple[Any, ...]) -> Array:
+        """Evaluate a composite's definition, with every inner kernel on `backend`."""
+        with activate(backend):
+            return self.function(*operands)
+
+    def __repr__(self) -> str:
+        return f"<kernel {self.name}>"
+
+
+def primitive(function: Callable[P, Array]) -> Kernel[P]:
+    return Kernel(function, is_composite=False)
+
+
+def composite(function: Callable[P, Array]) -> Kernel[P]:
+    return Kernel(function, is_composite=True)

@@ -1,0 +1,136 @@
+"""The public face of polynomial arithmetic: it checks operands, then calls kernels."""
+
+import itertools
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from .. import kernels
+from ..errors import InputError, MismatchError, ParameterError
+from ..kernels import Array, Basis
+from ..numbers import integer, is_ntt_prime, is_power_of_two
+from .sampling import Stream
+from .values import centred_integers, first_outside, integer_array
+
+MAX_DEGREE = 1 << 17
+
+
+def checked_degree(degree: int) -> int:
+    degree = integer("degree", degree, 2, MAX_DEGREE)
+    if not is_power_of_two(degree):
+        raise ParameterError(f"degree must be a power of two, not {degree}.")
+    return degree
+
+
+@dataclass(frozen=True, init=False)
+class Ring:
+    """Z_Q[X] / (X^degree + 1), where Q is the product of `moduli`.
+
+    Polynomials are arrays `[..., limb, coefficient]` of reduced residues. A modulus is a prime
+    below 2^64 that is 1 modulo 2 `degree`, or a power of two up to 2^64. Transforms and ring
+    products need primes.
+
+    >>> ring = Ring(8, moduli=[17])
+    >>> ring.multiply([[0, 0, 0, 0, 0, 0, 0, 1]], [[0, 1, 0, 0, 0, 0, 0, 0]]).tolist()
+    [[16, 0, 0, 0, 0, 0, 0, 0]]
+    """
+
+    degree: int
+    moduli: tuple[int, ...]
+
+    def __init__(self, degree: int, moduli: Iterable[int]) -> None:
+        degree = checked_degree(degree)
+        if not isinstance(moduli, Iterable):
+            raise ParameterError(f"moduli must be a list of integers, not {moduli!r}.")
+        moduli = tuple(integer("A modulus", q, 2, 1 << 64) for q in moduli)
+        if not moduli:
+            raise ParameterError("A ring needs at least one modulus.")
+        for q in moduli:
+            if not (is_power_of_two(q) or is_ntt_prime(q, degree)):
+                raise ParameterError(
+                    f"The modulus {q} is neither a prime that is 1 modulo {2 * degree} nor a "
+                    "power of two. fhe_accel.ntt_primes finds such primes."
+                )
+        for p, q in itertools.combinations(moduli, 2):
+            if math.gcd(p, q) > 1:
+                raise ParameterError(f"The moduli must be coprime, and {p} and {q} are not.")
+        object.__setattr__(self, "degree", degree)
+        object.__setattr__(self, "moduli", moduli)
+
+    @property
+    def basis(self) -> Basis:
+        return Basis(self.moduli)
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self.basis.dtype
+
+    def ntt(self, a: Any) -> Array:
+        """The values of `a` at the roots of X^N + 1, in bit-reversed order (`kernels.ntt`)."""
+        return kernels.ntt(self._primes(), self._checked(a))
+
+    def intt(self, a: Any) -> Array:
+        return kernels.intt(self._primes(), self._checked(a))
+
+    def add(self, a: Any, b: Any) -> Array:
+        return kernels.add(self.basis, self._checked(a), self._checked(b))
+
+    def subtract(self, a: Any, b: Any) -> Array:
+        return kernels.subtract(self.basis, self._checked(a), self._checked(b))
+
+    def multiply_pointwise(self, a: Any, b: Any) -> Array:
+        """The product entry by entry, which is the ring product of two transforms."""
+        return kernels.multiply(self.basis, self._checked(a), self._checked(b))
+
+    def multiply(self, a: Any, b: Any) -> Array:
+        """The negacyclic product of two polynomials, coefficients in and out."""
+        return kernels.intt(self.basis, kernels.multiply(self.basis, self.ntt(a), self.ntt(b)))
+
+    def automorphism(self, a: Any, g: int) -> Array:
+        """a(X^g) for an odd `g`, coefficients in and out."""
+        if integer("The exponent", g) % 2 == 0:
+            raise InputError(f"An automorphism needs an odd exponent, not {g}.")
+        return kernels.automorphism(self.basis, self._checked(a), int(g) % (2 * self.degree))
+
+    def random(self, *batch: int, seed: int | None = None) -> Array:
+        """Uniform polynomials, of shape `[*batch, limb, coefficient]`."""
+        shape = tuple(integer("A batch size", size, 0) for size in batch)
+        return Stream.root(seed).uniform(self.basis, shape, self.degree)
+
+    def from_integers(self, coefficients: Any) -> Array:
+        """The residues of `[..., coefficient]` integers of any size and sign."""
+        values = integer_array(coefficients, "The coefficients").astype(object)
+        if values.shape[-1:] != (self.degree,):
+            raise MismatchError(f"Expected {self.degree} coefficients, got shape {values.shape}.")
+        return np.stack([(values % q).astype(self.dtype) for q in self.moduli], axis=-2)
+
+    def to_integers(self, a: Any) -> Array:
+        """The coefficients as Python integers in (-Q/2, Q/2]."""
+        return centred_integers(self.basis, self._checked(a))
+
+    def _primes(self) -> Basis:
+        for q in self.moduli:
+            if q % 2 == 0:
+                raise ParameterError(
+                    f"Transforms and ring products need prime moduli, and {q} is a power of two."
+                )
+        return self.basis
+
+    def _checked(self, polynomial: Any) -> Array:
+        values = integer_array(polynomial, "A polynomial")
+        if values.shape[-2:] != (len(self.moduli), self.degree):
+            raise MismatchError(
+                f"A polynomial of this ring has shape [..., {len(self.moduli)}, {self.degree}] "
+                f"(limb, coefficient), not {list(values.shape)}."
+            )
+        for limb, q in enumerate(self.moduli):
+            if outside := first_outside(values[..., limb, :], 0, q - 1):
+                (*batch, place), value = outside
+                raise InputError(
+                    f"The residue {value} at index {[*batch, limb, place]} is outside 0 to "
+                    f"{q - 1}. Ring.from_integers reduces any integers."
+                )
+        return values.astype(self.dtype, copy=False)

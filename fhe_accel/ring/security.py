@@ -1,0 +1,60 @@
+"""The 128-bit limits on log2(QP) for ring LWE with a uniform ternary secret."""
+
+import math
+from dataclasses import dataclass
+
+from ..errors import ParameterError
+
+#: The Homomorphic Encryption Standard (2018), as OpenFHE extends it to degree 65536.
+STANDARD = {1024: 27, 2048: 54, 4096: 109, 8192: 218, 16384: 438, 32768: 881, 65536: 1747}
+#: Security Guidelines for Implementing Homomorphic Encryption (Bossuat et al., 2024).
+GUIDELINES_2024 = {1024: 26, 2048: 53, 4096: 106, 8192: 214, 16384: 430, 32768: 868, 65536: 1747}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Security:
+    """One lattice instance against the tables. `modulus_bits` counts key-switching primes too."""
+
+    degree: int
+    modulus_bits: float
+
+    @classmethod
+    def of(cls, degree: int, modulus: int) -> "Security":
+        return cls(degree=degree, modulus_bits=math.log2(modulus))
+
+    @property
+    def source(self) -> str:
+        if self.degree not in STANDARD:
+            return f"no table covers degree {self.degree}"
+        return "Homomorphic Encryption Standard, 128 bits, ternary secret"
+
+    @property
+    def margin_bits(self) -> float:
+        """How many more bits of modulus the standard allows. Negative means insecure."""
+        return STANDARD.get(self.degree, 0) - self.modulus_bits
+
+    @property
+    def is_secure(self) -> bool:
+        return self.margin_bits >= 0
+
+    @property
+    def meets_2024_guidelines(self) -> bool:
+        return self.modulus_bits <= GUIDELINES_2024.get(self.degree, 0)
+
+    def require(self, allow_insecure: bool) -> None:
+        if self.is_secure or allow_insecure:
+            return
+        needed = next((n for n, limit in STANDARD.items() if limit >= self.modulus_bits), None)
+        remedy = f"Use degree {needed}, " if needed else ""
+        if self.degree in STANDARD:
+            problem = (
+                f"log2(QP) = {math.ceil(self.modulus_bits)} at degree {self.degree} is above "
+                f"{STANDARD[self.degree]}, the limit for 128-bit security."
+            )
+            remedy += "drop a limb, " if needed else "Drop a limb, "
+        else:
+            problem = f"No security table covers degree {self.degree}, so it counts as insecure."
+        raise ParameterError(
+            f"{problem} {remedy}or pass allow_insecure=True, "
+            "which gives up the secrecy of whatever is encrypted."
+        )

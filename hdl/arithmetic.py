@@ -1,0 +1,99 @@
+"""Pointwise modular arithmetic on streams."""
+
+from typing import Any
+
+from amaranth import EnableInserter, Module, Mux, Value
+from amaranth.lib import data, stream, wiring
+from amaranth.lib.wiring import In, Out
+
+from . import rules
+from .barrett import Barrett
+from .pipeline import register, valid_after, wire
+
+MAX_WIDTH = 64
+
+
+def add_mod(m: Module, name: str, a: Value, b: Value, modulus: Value) -> Value:
+    total = wire(m, f"{name}_total", a + b)
+    excess = wire(m, f"{name}_excess", total - modulus)
+    return Mux(excess[-1], total[: len(a)], excess[: len(a)])
+
+
+def subtract_mod(m: Module, name: str, a: Value, b: Value, modulus: Value) -> Value:
+    difference = wire(m, f"{name}_difference", a - b)
+    return (difference + Mux(difference[-1], modulus, 0))[: len(a)]
+
+
+class Pointwise(wiring.Component):
+    """A fixed pipeline on each of `lanes` operand pairs. It stalls as one when `o` is not ready.
+
+    A beat of `i` holds a and then b for each lane, lowest lane first, and a beat of `o` holds one
+    word a lane. The issue interval is one cycle.
+    """
+
+    #: Cycles from an operand beat to its result.
+    latency: int
+
+    def __init__(self, settings: dict[str, Any], *, width: int, lanes: int) -> None:
+        self.width = width
+        self.lanes = rules.in_range("lanes", lanes, 1, 512)
+        pair = data.StructLayout({"a": width, "b": width})
+        super().__init__(
+            {
+                **settings,
+                "i": In(stream.Signature(data.ArrayLayout(pair, lanes))),
+                "o": Out(stream.Signature(data.ArrayLayout(width, lanes))),
+            }
+        )
+
+    def lane(self, m: Module, a: Value, b: Value) -> Value:
+        """One lane's result, `latency` cycles after its operands."""
+        raise NotImplementedError
+
+    def elaborate(self, platform: object) -> Any:
+        m = Module()
+        m.d.comb += self.i.ready.eq(self.o.ready | ~self.o.valid)
+        m.d.comb += self.o.valid.eq(valid_after(m, "valid", self.i.valid, self.latency))
+        for number, pair in enumerate(self.i.payload):
+            m.submodules[f"lane{number}"] = lane = Module()
+            m.d.comb += self.o.payload[number].eq(self.lane(lane, pair.a, pair.b))
+        return EnableInserter(self.i.ready)(m)
+
+
+class ModAdd(Pointwise):
+    """a + b mod q, or a - b mod q if `subtract` is set, for reduced operands. Latency 1.
+
+    `modulus` is any q from 2 to 2^width, which is written as zero.
+    """
+
+    latency = 1
+
+    def __init__(self, *, width: int = 32, lanes: int = 1) -> None:
+        width = rules.in_range("width", width, 2, MAX_WIDTH)
+        super().__init__({"modulus": In(width), "subtract": In(1)}, width=width, lanes=lanes)
+
+    def settings(self, modulus: int) -> dict[str, int]:
+        return {"modulus": modulus % (1 << self.width)}
+
+    def lane(self, m: Module, a: Value, b: Value) -> Value:
+        total = add_mod(m, "add", a, b, self.modulus)
+        difference = subtract_mod(m, "subtract", a, b, self.modulus)
+        return register(m, "result", Mux(self.subtract, difference, total))
+
+
+class ModMul(Pointwise):
+    """a b mod q for any word a and b < q, by Barrett reduction. Latency 11 at 32 bits.
+
+    `settings(q)` gives `modulus`, `shift` and `reciprocal` for any q from 2 to 2^width.
+    """
+
+    def __init__(self, *, width: int = 32, lanes: int = 1) -> None:
+        self.multiplier = Barrett(rules.in_range("width", width, 2, MAX_WIDTH))
+        self.latency = self.multiplier.latency
+        super().__init__(self.multiplier.members, width=width, lanes=lanes)
+
+    def settings(self, modulus: int) -> dict[str, int]:
+        return self.multiplier.settings(modulus)
+
+    def lane(self, m: Module, a: Value, b: Value) -> Value:
+        return self.multiplier.build(m, self, a, b)

@@ -1,0 +1,17 @@
+"""Checks on cores' parameters."""
+
+
+class RuleError(ValueError):
+    """A core's parameter breaks one of its rules."""
+
+
+def in_range(name: str, value: int, low: int, high: int) -> int:
+    if type(value) is not int or not low <= value <= high:
+        raise RuleError(f"{name} must be an integer from {low} to {high}, not {value!r}.")
+    return value
+
+
+def power_of_two(name: str, value: int, low: int, high: int) -> int:
+    if type(value) is not int or not low <= value <= high or value & (value - 1):
+        raise RuleError(f"{name} must be a power of two from {low} to {high}, not {value!r}.")
+    return value

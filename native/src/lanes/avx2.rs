@@ -1,0 +1,126 @@
+//! 256-bit vectors: eight 32-bit lanes or four 64-bit lanes.
+
+use std::arch::x86_64::*;
+
+use super::x86::{cpu_proof, high_product, intrinsics};
+use super::{Lanes, Products};
+
+cpu_proof!(Avx2, "avx2");
+
+type V = __m256i;
+/// Blend mask of the odd 32-bit lanes.
+const ODD: i32 = 0b1010_1010;
+/// Shuffles that copy each odd 32-bit lane down, and each even one up.
+const DOWN: i32 = 0b11_11_01_01;
+const UP: i32 = 0b10_10_00_00;
+
+impl Lanes for Narrow {
+    type Word = u32;
+    type Vector = V;
+    const COUNT: usize = 8;
+
+    intrinsics! {
+        fn splat(word: u32) -> V { _mm256_set1_epi32(word as i32) }
+        fn load(words: &[u32]) -> V { _mm256_loadu_si256(words[..8].as_ptr().cast()) }
+        fn store(words: &mut [u32], x: V) -> () {
+            _mm256_storeu_si256(words[..8].as_mut_ptr().cast(), x)
+        }
+        fn add(a: V, b: V) -> V { _mm256_add_epi32(a, b) }
+        fn sub(a: V, b: V) -> V { _mm256_sub_epi32(a, b) }
+        fn reduce(x: V, bound: V) -> V { _mm256_min_epu32(x, _mm256_sub_epi32(x, bound)) }
+        fn mul_low(a: V, b: V) -> V { _mm256_mullo_epi32(a, b) }
+        fn mul_high(a: V, b: V) -> V {
+            let even = _mm256_mul_epu32(a, b);
+            let odd = _mm256_mul_epu32(
+                _mm256_shuffle_epi32::<DOWN>(a),
+                _mm256_shuffle_epi32::<DOWN>(b),
+            );
+            _mm256_blend_epi32::<ODD>(_mm256_shuffle_epi32::<DOWN>(even), odd)
+        }
+        fn exchange<const RUN>(a: V, b: V) -> [V; 2] {
+            match RUN {
+                1 => [
+                    _mm256_blend_epi32::<ODD>(a, _mm256_shuffle_epi32::<UP>(b)),
+                    _mm256_blend_epi32::<ODD>(_mm256_shuffle_epi32::<DOWN>(a), b),
+                ],
+                2 => Wide(()).exchange::<1>(a, b),
+                _ => Wide(()).exchange::<2>(a, b),
+            }
+        }
+        fn spread<const RUN>(x: V) -> V {
+            let sources: [u32; 8] = std::array::from_fn(|lane| (lane / RUN) as u32);
+            _mm256_permutevar8x32_epi32(x, Narrow(()).load(&sources))
+        }
+    }
+}
+
+impl Products for Narrow {
+    /// The sums of the even lanes, and of the odd lanes.
+    type Sum = [V; 2];
+
+    intrinsics! {
+        fn widen(x: V) -> [V; 2] {
+            [_mm256_blend_epi32::<ODD>(x, _mm256_setzero_si256()), _mm256_srli_epi64::<32>(x)]
+        }
+        fn mul_add(sum: [V; 2], a: V, b: V) -> [V; 2] {
+            let odd = _mm256_mul_epu32(
+                _mm256_shuffle_epi32::<DOWN>(a),
+                _mm256_shuffle_epi32::<DOWN>(b),
+            );
+            [_mm256_add_epi64(sum[0], _mm256_mul_epu32(a, b)), _mm256_add_epi64(sum[1], odd)]
+        }
+    }
+
+    #[inline(always)]
+    fn halves(self, sum: [V; 2]) -> [V; 2] {
+        self.exchange::<1>(sum[0], sum[1])
+    }
+}
+
+impl Lanes for Wide {
+    type Word = u64;
+    type Vector = V;
+    const COUNT: usize = 4;
+
+    intrinsics! {
+        fn splat(word: u64) -> V { _mm256_set1_epi64x(word as i64) }
+        fn load(words: &[u64]) -> V { _mm256_loadu_si256(words[..4].as_ptr().cast()) }
+        fn store(words: &mut [u64], x: V) -> () {
+            _mm256_storeu_si256(words[..4].as_mut_ptr().cast(), x)
+        }
+        fn add(a: V, b: V) -> V { _mm256_add_epi64(a, b) }
+        fn sub(a: V, b: V) -> V { _mm256_sub_epi64(a, b) }
+        fn reduce(x: V, bound: V) -> V {
+            // The difference lies within 2^63 of zero, so its sign bit chooses.
+            let less = _mm256_castsi256_pd(_mm256_sub_epi64(x, bound));
+            _mm256_castpd_si256(_mm256_blendv_pd(less, _mm256_castsi256_pd(x), less))
+        }
+        fn mul_low(a: V, b: V) -> V {
+            let cross = _mm256_add_epi64(
+                _mm256_mul_epu32(_mm256_srli_epi64::<32>(a), b),
+                _mm256_mul_epu32(a, _mm256_srli_epi64::<32>(b)),
+            );
+            _mm256_add_epi64(_mm256_mul_epu32(a, b), _mm256_slli_epi64::<32>(cross))
+        }
+        fn mul_high(a: V, b: V) -> V {
+            high_product!(
+                a, b, _mm256_mul_epu32, _mm256_add_epi64, _mm256_srli_epi64, _mm256_slli_epi64
+            )
+        }
+        fn exchange<const RUN>(a: V, b: V) -> [V; 2] {
+            match RUN {
+                1 => [_mm256_unpacklo_epi64(a, b), _mm256_unpackhi_epi64(a, b)],
+                _ => [
+                    _mm256_permute2x128_si256::<0x20>(a, b),
+                    _mm256_permute2x128_si256::<0x31>(a, b),
+                ],
+            }
+        }
+        fn spread<const RUN>(x: V) -> V {
+            match RUN {
+                1 => x,
+                _ => _mm256_permute4x64_epi64::<0b01_01_00_00>(x),
+            }
+        }
+    }
+}

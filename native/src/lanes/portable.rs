@@ -1,0 +1,87 @@
+//! One word at a time, on any CPU.
+
+use std::marker::PhantomData;
+
+use super::{Lanes, Products};
+
+#[derive(Clone, Copy)]
+pub struct Scalar<W>(PhantomData<W>);
+
+pub fn narrow() -> Scalar<u32> {
+    Scalar(PhantomData)
+}
+
+pub fn wide() -> Scalar<u64> {
+    Scalar(PhantomData)
+}
+
+macro_rules! scalar_lanes {
+    ($word:ty, $double:ty) => {
+        impl Lanes for Scalar<$word> {
+            type Word = $word;
+            type Vector = $word;
+            const COUNT: usize = 1;
+
+            #[inline(always)]
+            fn splat(self, word: $word) -> $word {
+                word
+            }
+            #[inline(always)]
+            fn load(self, words: &[$word]) -> $word {
+                words[0]
+            }
+            #[inline(always)]
+            fn store(self, words: &mut [$word], x: $word) {
+                words[0] = x;
+            }
+            #[inline(always)]
+            fn add(self, a: $word, b: $word) -> $word {
+                a.wrapping_add(b)
+            }
+            #[inline(always)]
+            fn sub(self, a: $word, b: $word) -> $word {
+                a.wrapping_sub(b)
+            }
+            #[inline(always)]
+            fn reduce(self, x: $word, bound: $word) -> $word {
+                x.min(x.wrapping_sub(bound))
+            }
+            #[inline(always)]
+            fn mul_low(self, a: $word, b: $word) -> $word {
+                a.wrapping_mul(b)
+            }
+            #[inline(always)]
+            fn mul_high(self, a: $word, b: $word) -> $word {
+                ((<$double>::from(a) * <$double>::from(b)) >> <$word>::BITS) as $word
+            }
+            // With one lane there is no shorter run, so these two move nothing.
+            #[inline(always)]
+            fn exchange<const RUN: usize>(self, a: $word, b: $word) -> [$word; 2] {
+                [a, b]
+            }
+            #[inline(always)]
+            fn spread<const RUN: usize>(self, x: $word) -> $word {
+                x
+            }
+        }
+    };
+}
+scalar_lanes!(u32, u64);
+scalar_lanes!(u64, u128);
+
+impl Products for Scalar<u32> {
+    type Sum = u64;
+
+    #[inline(always)]
+    fn widen(self, x: u32) -> u64 {
+        x.into()
+    }
+    #[inline(always)]
+    fn mul_add(self, sum: u64, a: u32, b: u32) -> u64 {
+        sum.wrapping_add(u64::from(a) * u64::from(b))
+    }
+    #[inline(always)]
+    fn halves(self, sum: u64) -> [u32; 2] {
+        [sum as u32, (sum >> 32) as u32]
+    }
+}

@@ -1,0 +1,133 @@
+//! Twiddle tables, and the choice of method for each size of prime.
+
+use pyo3::exceptions::PyValueError;
+use pyo3::prelude::*;
+
+use crate::butterflies::{Transform, Twiddles};
+use crate::lanes::{Path, Word, with_lanes};
+use crate::modulus::Modulus;
+
+/// Forward and inverse twiddles, in that order.
+enum Method {
+    Narrow([Twiddles<u32>; 2]),
+    Wide([Twiddles<u64>; 2]),
+    /// Primes of 63 and 64 bits, which leave no room for lazy reduction.
+    Full([Vec<u64>; 2]),
+}
+
+#[pyclass(frozen, module = "fhe_accel._native")]
+pub struct Table {
+    modulus: Modulus,
+    pub degree: usize,
+    method: Method,
+}
+
+#[pymethods]
+impl Table {
+    /// `root` has order 2 `degree` modulo the prime `q`.
+    #[new]
+    fn new(q: u64, degree: usize, root: u64) -> PyResult<Self> {
+        let size = degree as u64;
+        if degree < 2 || !degree.is_power_of_two() || root >= q || q % (2 * size) != 1 {
+            return Err(PyValueError::new_err(format!("no NTT of degree {degree} modulo {q}")));
+        }
+        let modulus = Modulus::new(q);
+        let mut forward = vec![0; degree];
+        let mut power = 1;
+        for exponent in 0..degree {
+            forward[exponent.reverse_bits() >> (usize::BITS - degree.ilog2())] = power;
+            power = modulus.mul(power, root);
+        }
+        // Within a stage, the inverse twiddles are the forward ones mirrored and negated.
+        let mirrored = |index: usize| q - forward[(3 << index.ilog2()) - 1 - index];
+        let scale = q - (q - 1) / size;
+        let inverse: Vec<u64> = [scale, modulus.mul(mirrored(1), scale)]
+            .into_iter()
+            .chain((2..degree).map(mirrored))
+            .collect();
+        let powers = [forward, inverse];
+        let method = if u32::is_lazy(q) {
+            Method::Narrow(powers.map(|p| Twiddles::new(&p, q)))
+        } else if u64::is_lazy(q) {
+            Method::Wide(powers.map(|p| Twiddles::new(&p, q)))
+        } else {
+            Method::Full(powers)
+        };
+        Ok(Self { modulus, degree, method })
+    }
+}
+
+/// A word that rows can be held in.
+pub trait Row: Word {
+    /// Runs `work` on the row as 32-bit words.
+    fn as_narrow(row: &mut [Self], work: impl FnOnce(&mut [u32]));
+    /// Runs `work` on the row as 64-bit words.
+    fn as_wide(row: &mut [Self], work: impl FnOnce(&mut [u64]));
+}
+
+fn through_copy<A: Word, B: Word>(row: &mut [A], work: impl FnOnce(&mut [B])) {
+    let mut copy: Vec<B> = row.iter().map(|&x| B::truncate(x.into())).collect();
+    work(&mut copy);
+    for (x, y) in row.iter_mut().zip(copy) {
+        *x = A::truncate(y.into());
+    }
+}
+
+impl Row for u32 {
+    fn as_narrow(row: &mut [u32], work: impl FnOnce(&mut [u32])) {
+        work(row)
+    }
+    fn as_wide(row: &mut [u32], work: impl FnOnce(&mut [u64])) {
+        through_copy(row, work)
+    }
+}
+
+impl Row for u64 {
+    fn as_narrow(row: &mut [u64], work: impl FnOnce(&mut [u32])) {
+        through_copy(row, work)
+    }
+    fn as_wide(row: &mut [u64], work: impl FnOnce(&mut [u64])) {
+        work(row)
+    }
+}
+
+impl Table {
+    pub fn transform<W: Row, const FORWARD: bool>(&self, path: Path, row: &mut [W]) {
+        let (path, q, side) = (path.for_length(row.len()), self.modulus.q, usize::from(!FORWARD));
+        match &self.method {
+            Method::Narrow(tables) => W::as_narrow(row, |x| {
+                with_lanes!(path, narrow, |l| Transform::<_, FORWARD>::new(l, &tables[side], q)
+                    .run(x))
+            }),
+            Method::Wide(tables) => W::as_wide(row, |x| {
+                with_lanes!(path, wide, |l| Transform::<_, FORWARD>::new(l, &tables[side], q)
+                    .run(x))
+            }),
+            Method::Full(tables) => W::as_wide(row, |x| self.full::<FORWARD>(&tables[side], x)),
+        }
+    }
+
+    fn full<const FORWARD: bool>(&self, twiddles: &[u64], x: &mut [u64]) {
+        let (m, stages) = (self.modulus, self.degree.ilog2());
+        for stage in 0..stages {
+            let groups = 1 << if FORWARD { stage } else { stages - 1 - stage };
+            let size = self.degree / groups;
+            for (block, &w) in x.chunks_exact_mut(size).zip(&twiddles[groups..]) {
+                let (low, high) = block.split_at_mut(size / 2);
+                for (a, b) in low.iter_mut().zip(high) {
+                    (*a, *b) = if FORWARD {
+                        let product = m.mul(*b, w);
+                        (m.add(*a, product), m.sub(*a, product))
+                    } else {
+                        (m.add(*a, *b), m.mul(m.sub(*a, *b), w))
+                    };
+                }
+            }
+        }
+        if !FORWARD {
+            for a in &mut x[..self.degree / 2] {
+                *a = m.mul(*a, twiddles[0]);
+            }
+        }
+    }
+}
