@@ -1,0 +1,1 @@
+"""Protocols between parties, built on the schemes."""

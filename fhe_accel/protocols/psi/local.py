@@ -1,0 +1,71 @@
+"""Both parties in one process, with every message between them counted."""
+
+import hashlib
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from ... import progress
+from .parameters import Parameters
+from .receiver import Receiver
+from .sender import Sender
+
+
+@dataclass(frozen=True, kw_only=True)
+class Exchange:
+    """What one run found and cost. The times are measured wall-clock seconds."""
+
+    common: list[bytes]
+    bytes_to_sender: int
+    bytes_to_receiver: int
+    offline_seconds: float
+    online_seconds: float
+    transcript_sha256: str
+
+
+class _Wire:
+    def __init__(self) -> None:
+        self.digest = hashlib.sha256()
+        self.sent = {"sender": 0, "receiver": 0}
+
+    def to(self, party: str, message: bytes) -> bytes:
+        self.sent[party] += len(message)
+        self.digest.update(message)
+        return message
+
+
+def query(
+    sender: Sender, items: Sequence[bytes], *, seed: int | None = None, offline_seconds: float = 0.0
+) -> Exchange:
+    """The online phase: one new receiver against a prepared sender."""
+    wire, started = _Wire(), time.perf_counter()
+    allow_insecure = sender.parameters.encryption.allow_insecure
+    offer = wire.to("receiver", sender.offer())
+    receiver = Receiver(items, offer, seed=seed, allow_insecure=allow_insecure)
+    response = wire.to("receiver", sender.respond(wire.to("sender", receiver.request())))
+    sender.accept_keys(wire.to("sender", receiver.keys()))
+    queries = receiver.queries(response)
+    with progress.task("Querying", sender.parameters.bundles) as advance:
+        for message in queries:
+            receiver.read(wire.to("receiver", sender.reply(wire.to("sender", message))))
+            advance(1)
+    return Exchange(
+        common=receiver.matches(),
+        bytes_to_sender=wire.sent["sender"],
+        bytes_to_receiver=wire.sent["receiver"],
+        offline_seconds=offline_seconds,
+        online_seconds=time.perf_counter() - started,
+        transcript_sha256=wire.digest.hexdigest(),
+    )
+
+
+def run(
+    sender_items: Sequence[bytes],
+    receiver_items: Sequence[bytes],
+    parameters: Parameters,
+    *,
+    seed: int | None = None,
+) -> Exchange:
+    started = time.perf_counter()
+    sender = Sender(sender_items, parameters, seed=seed)
+    return query(sender, receiver_items, seed=seed, offline_seconds=time.perf_counter() - started)

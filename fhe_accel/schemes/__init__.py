@@ -1,0 +1,1 @@
+"""Cryptographic schemes, each written once on the kernels."""

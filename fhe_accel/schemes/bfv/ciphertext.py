@@ -1,0 +1,296 @@
+"""BFV ciphertexts, and arithmetic on them."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ... import files, kernels
+from ...container import Reader, Writer
+from ...errors import InputError, MismatchError, NoiseError
+from ...kernels import Array, Basis
+from ...numbers import integer
+from .. import rlwe
+from . import encoder
+from .noise import Noise, NoiseModel
+from .parameters import Parameters
+from .product import Multiplier
+
+if TYPE_CHECKING:
+    from .keys import PublicKey
+
+KIND = "BFV ciphertext"
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Ciphertext:
+    """An encrypted array of integers modulo t. No operation changes its operands.
+
+    `+`, `-` and `*` work slot by slot, with ciphertexts and plain integers or arrays. Shapes must
+    be equal, unless one is a scalar, which acts on every slot. `**` takes a positive integer.
+    An operation whose result would be too noisy to decrypt raises `NoiseError`.
+    """
+
+    key: PublicKey
+    #: `[part, limb, coefficient]`, in NTT form if `transformed`.
+    parts: Array
+    transformed: bool
+    shape: tuple[int, ...]
+    noise: Noise
+    #: The seed that part 1 grew from, while that is still so. It halves the stored size.
+    seed: bytes | None = None
+
+    __array_ufunc__ = None  # So `array * ciphertext` comes here, not to NumPy.
+
+    def __post_init__(self) -> None:
+        self.parts.setflags(write=False)
+
+    @property
+    def parameters(self) -> Parameters:
+        return self.key.parameters
+
+    @property
+    def limbs(self) -> int:
+        """The level: how many of the parameters' moduli are left."""
+        return int(self.parts.shape[-2])
+
+    @property
+    def estimated_budget(self) -> float:
+        """The bits that the noise may still grow, by the model. It needs no secret."""
+        return self.noise.budget(self.parameters.degree)
+
+    @property
+    def _basis(self) -> Basis:
+        return self.parameters.lattice.basis[: self.limbs]
+
+    @property
+    def _model(self) -> NoiseModel:
+        return self.parameters.noise_model(self.limbs)
+
+    def __repr__(self) -> str:
+        return (
+            f"<BFV ciphertext of shape {self.shape}: degree {self.parameters.degree}, "
+            f"{self.limbs} limbs, about {self.estimated_budget:.0f} bits of budget>"
+        )
+
+    def __bool__(self) -> bool:
+        raise InputError("A ciphertext has no truth value. Decrypt it first.")
+
+    def coefficients(self) -> Array:
+        """The `[part, limb, coefficient]` residues, not in NTT form."""
+        return kernels.intt(self._basis, self.parts) if self.transformed else self.parts
+
+    def evaluations(self) -> Array:
+        """The `[part, limb, coefficient]` residues in NTT form."""
+        return self.parts if self.transformed else kernels.ntt(self._basis, self.parts)
+
+    def _result(self, operation: str, noise: Noise, parts: Array, **changes: Any) -> Ciphertext:
+        if (budget := noise.budget(self.parameters.degree)) < 0:
+            raise NoiseError(
+                f"{operation} needs {self.estimated_budget - budget:.1f} bits of noise budget, and "
+                f"{self.estimated_budget:.1f} are left. These parameters allow "
+                f"{self.parameters.depth} products in a row; use a larger degree or more limbs."
+            )
+        return replace(self, parts=parts, noise=noise, seed=None, **changes)
+
+    def _common_shape(self, shape: tuple[int, ...]) -> tuple[int, ...]:
+        if self.shape and shape and self.shape != shape:
+            raise MismatchError(
+                f"The shapes {self.shape} and {shape} differ, and neither is a scalar."
+            )
+        return self.shape or shape
+
+    def _aligned(self, other: Ciphertext) -> tuple[Ciphertext, Ciphertext]:
+        self.key.require_same(other.key)
+        limbs = min(self.limbs, other.limbs)
+        return self.switch_modulus(limbs), other.switch_modulus(limbs)
+
+    def _sum(self, other: Any, kernel: Callable[[Basis, Array, Array], Array]) -> Ciphertext:
+        if not isinstance(other, Ciphertext):
+            other = self._noiseless(other)
+        shape = self._common_shape(other.shape)
+        a, b = self._aligned(other)
+        transformed = a.transformed and b.transformed
+        operands = [x.parts if transformed else x.coefficients() for x in (a, b)]
+        size = max(len(parts) for parts in operands)
+        first, second = (_with_parts(parts, size) for parts in operands)
+        parts = kernel(a._basis, first, second)
+        return a._result(
+            "A sum", a.noise.plus(b.noise), parts, transformed=transformed, shape=shape
+        )
+
+    def _noiseless(self, plain: Any) -> Ciphertext:
+        """A plaintext as a ciphertext of one part."""
+        values = encoder.checked_values(self.parameters, plain)
+        phase = encoder.to_phase(self.parameters, self._basis, self._encode(values))[np.newaxis]
+        parts = kernels.ntt(self._basis, phase) if self.transformed else phase
+        return replace(self, parts=parts, shape=values.shape, noise=self._model.encoding, seed=None)
+
+    def _encode(self, values: Array) -> Array:
+        return encoder.encode(self.parameters, encoder.fill_slots(self.parameters, values))
+
+    def __add__(self, other: Any) -> Ciphertext:
+        return self._sum(other, kernels.add)
+
+    __radd__ = __add__
+
+    def __sub__(self, other: Any) -> Ciphertext:
+        return self._sum(other, kernels.subtract)
+
+    def __rsub__(self, other: Any) -> Ciphertext:
+        return -self + other
+
+    def __neg__(self) -> Ciphertext:
+        return self * -1
+
+    def __mul__(self, other: Any) -> Ciphertext:
+        if isinstance(other, Ciphertext):
+            return self.multiply(other)
+        values, basis = encoder.checked_values(self.parameters, other), self._basis
+        if values.ndim == 0:
+            # A scalar counts as a public constant: the estimate shows its size, to the next bit.
+            t = self.parameters.plain_modulus
+            factor = (int(values) + t // 2) % t - t // 2
+            parts = kernels.scale(basis, self.parts, basis.residues(factor), basis.residues(0))
+            noise = self.noise.times(max(abs(factor) - 1, 0).bit_length())
+            return self._result("A product with a scalar", noise, parts)
+        shape = self._common_shape(values.shape)
+        multiplier = encoder.to_multiplier(self.parameters, basis, self._encode(values))
+        parts = kernels.multiply(basis, self.evaluations(), multiplier)
+        noise = self._model.after_plain_product(self.noise)
+        return self._result(
+            "A product with a plaintext", noise, parts, transformed=True, shape=shape
+        )
+
+    __rmul__ = __mul__
+
+    def __pow__(self, exponent: int) -> Ciphertext:
+        if integer("The exponent", exponent, 1) == 1:
+            return self
+        powers = [self]
+        while 1 << len(powers) <= exponent:
+            powers.append(powers[-1] * powers[-1])
+        first, *rest = (power for bit, power in enumerate(powers) if exponent >> bit & 1)
+        return math.prod(rest, start=first)
+
+    def multiply(self, other: Ciphertext, *, relinearise: bool = True) -> Ciphertext:
+        """The product of two ciphertexts. Without `relinearise`, it has three parts."""
+        if not isinstance(other, Ciphertext):
+            raise InputError("multiply takes a ciphertext. Use * for plain values.")
+        shape = self._common_shape(other.shape)
+        a, b = (x.relinearise() for x in self._aligned(other))
+        multiplier = Multiplier(self.parameters, a.limbs)
+        first = multiplier.extend(a.parts[np.newaxis], transformed=a.transformed)
+        second = (
+            first if b is a else multiplier.extend(b.parts[np.newaxis], transformed=b.transformed)
+        )
+        noise = a._model.after_product(a.noise, b.noise)
+        product = a._result(
+            "A product", noise, multiplier.dot(first, second), transformed=False, shape=shape
+        )
+        return product.relinearise() if relinearise else product
+
+    def relinearise(self) -> Ciphertext:
+        """The same values in two parts."""
+        if len(self.parts) == 2:
+            return self
+        key = self.key.relinearisation_key()
+        parts = rlwe.relinearise(self.parameters.lattice, self.coefficients(), key)
+        noise = self._model.after_key_switch(self.noise)
+        return self._result("Relinearising", noise, parts, transformed=False)
+
+    def rotate(self, steps: int) -> Ciphertext:
+        """Move slot i + `steps` to slot i. The slots are two rows of N/2, and each row is a cycle."""
+        exponent = rotation_exponent(self.parameters, steps)
+        return self if exponent == 1 else self._substitute(exponent, f"rotations=[{steps}]")
+
+    def swap_rows(self) -> Ciphertext:
+        """Exchange the two rows of slots."""
+        return self._substitute(2 * self.parameters.degree - 1, "swap_rows=True")
+
+    def _substitute(self, exponent: int, option: str) -> Ciphertext:
+        key, x = self.key.substitution_key(exponent, option), self.relinearise()
+        parts = rlwe.substitute(self.parameters.lattice, x.coefficients(), exponent, key)
+        return x._result("A rotation", x._model.after_key_switch(x.noise), parts, transformed=False)
+
+    def switch_modulus(self, limbs: int | None = None) -> Ciphertext:
+        """The same values on the first `limbs` moduli. By default one limb is dropped."""
+        limbs = integer(
+            "The limbs to keep", self.limbs - 1 if limbs is None else limbs, 1, self.limbs
+        )
+        if limbs == self.limbs:
+            return self
+        x = self.relinearise()
+        parts = rlwe.switch_modulus(self.parameters.lattice, x.coefficients(), limbs)
+        noise = self.parameters.noise_model(limbs).after_modulus_switch(x.noise, self.limbs - limbs)
+        return x._result(f"Switching to {limbs} limbs", noise, parts, transformed=False)
+
+    def to_bytes(self) -> bytes:
+        writer = Writer(
+            KIND,
+            **self.parameters.fields(),
+            key=self.key.identity,
+            parts=len(self.parts),
+            limbs=self.limbs,
+            transformed=self.transformed,
+            shape=self.shape,
+            # Rounded up, so that the bytes do not depend on the last bit of a logarithm.
+            noise_sixteenths=math.ceil(16 * self.noise.bits),
+            noise_factors=self.noise.factors,
+        )
+        if self.seed is not None:
+            return (
+                rlwe.Seeded(self._basis, self.seed, self.parts[0]).write(writer, "body").to_bytes()
+            )
+        return writer.put_residues("parts", self._basis.moduli, self.parts).to_bytes()
+
+    def save(self, path: files.PathLike) -> None:
+        files.write_bytes(path, self.to_bytes())
+
+    @classmethod
+    def from_bytes(cls, content: bytes, key: PublicKey) -> Ciphertext:
+        return cls._read(Reader(content, KIND), key)
+
+    @classmethod
+    def load(cls, path: files.PathLike, key: PublicKey) -> Ciphertext:
+        """A saved ciphertext. `key` is the public key that it was made under."""
+        return cls._read(Reader.load(path, KIND), key)
+
+    @classmethod
+    def _read(cls, reader: Reader, key: PublicKey) -> Ciphertext:
+        parameters = key.parameters
+        parameters.require_equal(Parameters.read(reader, allow_insecure=True))
+        key.require_identity(reader.field("key", str))
+        basis = parameters.lattice.basis[: reader.integer("limbs", 1, len(parameters.moduli))]
+        if math.prod(shape := reader.integers("shape")) > parameters.degree or len(shape) > 64:
+            raise reader.error("its shape does not fit the slots")
+        if reader.has("body"):
+            seeded = rlwe.Seeded.read(reader, "body", basis, (), parameters.degree)
+            parts, seed = seeded.parts, seeded.seed
+        else:
+            batch = (reader.integer("parts", 2, 3),)
+            parts, seed = reader.get_residues("parts", basis.moduli, batch, parameters.degree), None
+        bits = reader.integer("noise_sixteenths", -(1 << 20), 0) / 16
+        return cls(
+            key=key,
+            parts=parts,
+            transformed=reader.field("transformed", bool),
+            shape=shape,
+            noise=Noise(bits, reader.integer("noise_factors", 0, 1 << 20)),
+            seed=seed,
+        )
+
+
+def rotation_exponent(parameters: Parameters, steps: int) -> int:
+    row = parameters.degree // 2
+    return pow(encoder.GENERATOR, integer("A rotation", steps) % row, 2 * parameters.degree)
+
+
+def _with_parts(parts: Array, count: int) -> Array:
+    if len(parts) == count:
+        return parts
+    return np.concatenate([parts, np.zeros((count - len(parts), *parts.shape[1:]), parts.dtype)])

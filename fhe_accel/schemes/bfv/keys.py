@@ -1,0 +1,267 @@
+"""BFV's keys: generation, encryption, decryption and storage."""
+
+import hashlib
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from ... import files, kernels
+from ...container import Reader, Writer
+from ...errors import InputError, MismatchError, MissingKeyError, ParameterError
+from ...kernels import Array
+from ...ring import Ring
+from ...ring.sampling import Source, Stream
+from ...ring.values import centred_integers, first_outside, integer_array
+from .. import rlwe
+from . import encoder
+from .ciphertext import Ciphertext, rotation_exponent
+from .parameters import Parameters
+
+
+class _Key:
+    """What both keys do alike."""
+
+    KIND: str
+    parameters: Parameters
+
+    def _write(self, writer: Writer) -> Writer:
+        raise NotImplementedError
+
+    @classmethod
+    def _read(cls, reader: Reader, parameters: Parameters) -> Self:
+        raise NotImplementedError
+
+    def to_bytes(self) -> bytes:
+        return self._write(Writer(self.KIND, **self.parameters.fields())).to_bytes()
+
+    def save(self, path: files.PathLike) -> None:
+        """Write the key atomically. Only its owner can read a secret key's file."""
+        files.write_bytes(path, self.to_bytes(), secret=isinstance(self, SecretKey))
+
+    @classmethod
+    def from_bytes(cls, content: bytes, *, allow_insecure: bool = False) -> Self:
+        reader = Reader(content, cls.KIND)
+        return cls._read(reader, Parameters.read(reader, allow_insecure=allow_insecure))
+
+    @classmethod
+    def load(cls, path: files.PathLike, *, allow_insecure: bool = False) -> Self:
+        reader = Reader.load(path, cls.KIND)
+        return cls._read(reader, Parameters.read(reader, allow_insecure=allow_insecure))
+
+    def _phase_of(self, values: Any, reduce: bool) -> tuple[Array, tuple[int, ...]]:
+        parameters = self.parameters
+        residues = encoder.checked_values(parameters, values, reduce)
+        plaintext = encoder.encode(parameters, encoder.fill_slots(parameters, residues))
+        return encoder.to_phase(parameters, parameters.lattice.basis, plaintext), residues.shape
+
+
+class PublicKey(_Key):
+    """Encrypts, and holds the keys that evaluation needs. It cannot decrypt."""
+
+    KIND = "BFV public key"
+
+    def __init__(
+        self,
+        parameters: Parameters,
+        encryption: rlwe.Seeded,
+        relinearisation: rlwe.Seeded | None,
+        substitutions: Mapping[int, rlwe.Seeded],
+        source: Source | None = None,
+    ) -> None:
+        self.parameters = parameters
+        self._encryption = encryption
+        self._relinearisation = relinearisation
+        self._substitutions = dict(substitutions)
+        self._source = source or Source()
+
+    def __repr__(self) -> str:
+        return f"<BFV public key {self.identity}: degree {self.parameters.degree}>"
+
+    @cached_property
+    def identity(self) -> str:
+        """A fingerprint, which every ciphertext under this key carries."""
+        body = self._encryption.body.astype("<u8").tobytes()
+        return hashlib.sha256(self._encryption.seed + body).hexdigest()[:16]
+
+    def require_identity(self, identity: str) -> None:
+        if identity != self.identity:
+            raise MismatchError(f"The keys differ: {self.identity} against {identity:.32}.")
+
+    def require_same(self, other: "PublicKey") -> None:
+        if other is not self:
+            self.parameters.require_equal(other.parameters)
+            self.require_identity(other.identity)
+
+    def relinearisation_key(self) -> rlwe.Seeded:
+        if self._relinearisation is None:
+            raise MissingKeyError(
+                "There is no relinearisation key. Use keygen(..., relinearise=True)."
+            )
+        return self._relinearisation
+
+    def substitution_key(self, exponent: int, option: str) -> rlwe.Seeded:
+        if exponent not in self._substitutions:
+            raise MissingKeyError(f"There is no key for this rotation. Use keygen(..., {option}).")
+        return self._substitutions[exponent]
+
+    def encrypt(self, values: Any, *, reduce: bool = False) -> Ciphertext:
+        """Encrypt an integer, or an array of up to N. Each lies in -t/2 to t - 1, unless `reduce`."""
+        phase, shape = self._phase_of(values, reduce)
+        zero = rlwe.encrypt_zero(self._encryption, self._source.fresh())
+        parts = rlwe.add_to_body(self._encryption.basis, zero, phase)
+        noise = self.parameters.noise_model().public_encryption
+        return Ciphertext(key=self, parts=parts, transformed=False, shape=shape, noise=noise)
+
+    def adopt(self, coefficients: Any) -> Ciphertext:
+        """Another library's `[part, limb, coefficient]` ciphertext, taken to be fresh."""
+        parameters, parts = self.parameters, integer_array(coefficients, "A ciphertext")
+        if parts.ndim != 3 or len(parts) not in (2, 3):
+            raise MismatchError(f"Expected [2 or 3 parts, limb, coefficient], got {parts.shape}.")
+        parts = Ring(parameters.degree, parameters.moduli[: parts.shape[1]]).checked(parts).copy()
+        noise = parameters.noise_model(parts.shape[1]).public_encryption
+        shape = (parameters.degree,)
+        return Ciphertext(key=self, parts=parts, transformed=False, shape=shape, noise=noise)
+
+    def _write(self, writer: Writer) -> Writer:
+        writer.fields["substitutions"] = sorted(self._substitutions)
+        self._encryption.write(writer, "encryption")
+        if self._relinearisation is not None:
+            self._relinearisation.write(writer, "relinearisation")
+        for exponent, key in sorted(self._substitutions.items()):
+            key.write(writer, f"substitution{exponent}")
+        return writer
+
+    @classmethod
+    def _read(cls, reader: Reader, parameters: Parameters) -> Self:
+        lattice = parameters.lattice
+        return cls(
+            parameters,
+            rlwe.Seeded.read(reader, "encryption", lattice.basis, (), lattice.degree),
+            rlwe.read_switching_key(reader, "relinearisation", lattice)
+            if reader.has("relinearisation")
+            else None,
+            {
+                exponent: rlwe.read_switching_key(reader, f"substitution{exponent}", lattice)
+                for exponent in reader.integers("substitutions")
+            },
+        )
+
+
+class SecretKey(_Key):
+    """Decrypts, and encrypts with less noise and half the stored size. `public` is its public key."""
+
+    KIND = "BFV secret key"
+
+    def __init__(
+        self, secret: rlwe.Secret, public: PublicKey, source: Source | None = None
+    ) -> None:
+        self.parameters = public.parameters
+        self.public = public
+        self._secret = secret
+        self._source = source or Source()
+
+    def __repr__(self) -> str:
+        return f"<BFV secret key of public key {self.public.identity}>"
+
+    def coefficients(self) -> Array:
+        """The secret polynomial, in -1, 0 and 1."""
+        return self._secret.coefficients
+
+    def encrypt(self, values: Any, *, reduce: bool = False) -> Ciphertext:
+        """As `PublicKey.encrypt`."""
+        phase, shape = self._phase_of(values, reduce)
+        seeded = self._secret.encrypt(self.parameters.lattice.basis, phase, self._source.fresh())
+        return Ciphertext(
+            key=self.public,
+            parts=seeded.parts,
+            transformed=True,
+            shape=shape,
+            noise=self.parameters.noise_model().secret_encryption,
+            seed=seeded.seed,
+        )
+
+    def _phase(self, x: Ciphertext) -> Array:
+        if not isinstance(x, Ciphertext):
+            raise InputError(f"Expected a BFV ciphertext, not a {type(x).__name__}.")
+        self.public.require_same(x.key)
+        return self._secret.phase(x.evaluations())
+
+    def decrypt(self, x: Ciphertext, *, signed: bool = False) -> Any:
+        """The values, in the shape that was encrypted: in [0, t), or centred on 0 if `signed`."""
+        parameters, t = self.parameters, self.parameters.plain_modulus
+        slots = encoder.decode(parameters, encoder.from_phase(parameters, self._phase(x)))
+        values = slots[: np.prod(x.shape, dtype=int)].astype(np.int64)
+        if signed:
+            values = np.where(values > t // 2, values - t, values)
+        return values.reshape(x.shape) if x.shape else int(values[0])
+
+    def noise_budget(self, x: Ciphertext) -> int:
+        """The measured bits that the noise may grow, counted as SEAL counts them."""
+        phase = self._phase(x)
+        basis = self.parameters.lattice.basis[: x.limbs]
+        factors = basis.residues(self.parameters.plain_modulus)
+        noise = centred_integers(basis, kernels.scale(basis, phase, factors, basis.residues(0)))
+        return max(0, basis.product.bit_length() - int(abs(noise).max()).bit_length() - 1)
+
+    def _write(self, writer: Writer) -> Writer:
+        digits = (self._secret.coefficients + 1)[np.newaxis]
+        return self.public._write(writer.put_residues("secret", [3], digits))
+
+    @classmethod
+    def _read(cls, reader: Reader, parameters: Parameters) -> Self:
+        digits = reader.get_residues("secret", [3], (), parameters.degree)[0].astype(np.int8)
+        return cls(rlwe.Secret(parameters.lattice, digits - 1), PublicKey._read(reader, parameters))
+
+
+@dataclass(frozen=True)
+class Keys:
+    secret: SecretKey
+    public: PublicKey
+
+
+def keygen(
+    parameters: Parameters,
+    *,
+    seed: int | None = None,
+    rotations: Iterable[int] = (),
+    swap_rows: bool = False,
+    relinearise: bool = True,
+    secret: Any = None,
+) -> Keys:
+    """Make a key pair, with evaluation keys for the named `rotations`.
+
+    With a `seed`, the keys and their later encryptions are the same on every run and backend, so
+    they are for experiments only. `secret` takes another library's ternary secret polynomial.
+    """
+    if not isinstance(parameters, Parameters):
+        raise ParameterError(
+            f'Expected bfv.Parameters, such as bfv.PRESETS["n8192"], not {parameters!r}.'
+        )
+    if not isinstance(rotations, Iterable):
+        raise ParameterError(f"rotations must be a list of steps, not {rotations!r}.")
+    degree = parameters.degree
+    # Two parameter sets under one seed must not share masks and errors.
+    root = Stream.root(seed).derive("bfv", degree, *parameters.lattice.extended)
+    if secret is None:
+        secret = root.derive("secret").ternary((degree,))
+    secret = integer_array(secret, "The secret")
+    if secret.shape != (degree,) or first_outside(secret, -1, 1):
+        raise InputError(f"The secret must be {degree} integers from -1 to 1.")
+    private = rlwe.Secret(parameters.lattice, secret)
+
+    def source(label: str) -> Source:
+        return Source(None if seed is None else root.derive(label))
+
+    exponents = {rotation_exponent(parameters, steps) for steps in rotations} - {1}
+    exponents |= {2 * degree - 1} if swap_rows else set()
+    public = PublicKey(
+        parameters,
+        private.public_key(root.derive("public key")),
+        private.relinearisation_key(root.derive("relinearisation")) if relinearise else None,
+        {g: private.substitution_key(g, root.derive("substitution", g)) for g in sorted(exponents)},
+        source("public encryption"),
+    )
+    return Keys(SecretKey(private, public, source("secret encryption")), public)

@@ -1,0 +1,222 @@
+"""BFV's parameters: checked once, then immutable."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from types import MappingProxyType
+from typing import Any, NamedTuple
+
+from ...container import Reader
+from ...errors import MismatchError, ParameterError
+from ...kernels import Basis
+from ...numbers import integer, is_ntt_prime, ntt_primes
+from ...ring.ring import checked_degree
+from ...ring.security import GUIDELINES_2024, Security
+from ..rlwe import Lattice
+from .noise import NoiseModel
+
+LIMB_BITS = 30
+MAX_LIMBS = 128
+_MAX_PRIME_BITS = 62
+
+
+class KeySizes(NamedTuple):
+    """Bytes as stored, headers aside."""
+
+    secret: int
+    public: int
+    relinearisation: int
+    rotation: int
+    ciphertext: int
+
+
+def special_prime_floor(degree: int) -> int:
+    """The fewest bits at which a ring still has several NTT primes."""
+    return degree.bit_length() + 6
+
+
+def _default_bits(degree: int) -> tuple[list[int], list[int]]:
+    """As many limbs of about 30 bits as the 2024 guidelines allow, and a special prime."""
+    if degree not in GUIDELINES_2024:
+        return [LIMB_BITS] * 4, [LIMB_BITS]
+    total = GUIDELINES_2024[degree]
+    room = total - special_prime_floor(degree)
+    if (count := room // (LIMB_BITS - 1)) == 0:
+        return [total], []
+    bits = min(LIMB_BITS, room // count)
+    return [bits] * count, [min(LIMB_BITS, total - bits * count)]
+
+
+def _integers(name: str, values: Any) -> tuple[int, ...]:
+    if not isinstance(values, Iterable):
+        raise ParameterError(f"{name} must be a list of integers, not {values!r}.")
+    numbers = tuple(integer(f"Each of {name}", value, 2) for value in values)
+    if len(numbers) > MAX_LIMBS:
+        raise ParameterError(f"{name} has {len(numbers)} entries, and the limit is {MAX_LIMBS}.")
+    return numbers
+
+
+@dataclass(frozen=True, init=False)
+class Parameters:
+    """A ring of `degree` (N) slots modulo the prime `plain_modulus` (t), which is 1 modulo 2N.
+
+    By default the primes fill the security table. Otherwise give the ciphertext primes (Q) as
+    `modulus_bits` or `moduli`, and the key-switching primes (P) as `special_bits` or
+    `special_moduli`; one special prime as large as the largest limb is the default then.
+    Key switching works on digits of `digit_limbs` limbs.
+
+    >>> parameters = Parameters(degree=8192, modulus_bits=[30, 30, 30])
+    >>> parameters.depth, parameters.security.is_secure
+    (2, True)
+    """
+
+    degree: int
+    plain_modulus: int
+    moduli: tuple[int, ...]
+    special_moduli: tuple[int, ...]
+    digit_limbs: int
+    allow_insecure: bool = field(compare=False)
+
+    def __init__(
+        self,
+        *,
+        degree: int,
+        plain_modulus: int = 65537,
+        modulus_bits: Sequence[int] | None = None,
+        special_bits: Sequence[int] | None = None,
+        moduli: Sequence[int] | None = None,
+        special_moduli: Sequence[int] | None = None,
+        digit_limbs: int = 1,
+        allow_insecure: bool = False,
+    ) -> None:
+        degree = checked_degree(degree)
+        taken = [integer("plain_modulus", plain_modulus, 2)]
+        for name, given in (("moduli", moduli), ("special_moduli", special_moduli)):
+            taken += _integers(name, () if given is None else given)
+
+        def primes(name: str, given: Any, bits: Any, default: list[int]) -> tuple[int, ...]:
+            if given is not None and bits is not None:
+                raise ParameterError(f"Give {name} or the primes themselves, not both.")
+            if given is not None:
+                return _integers(name, given)
+            chosen = ntt_primes(
+                degree, _integers(name, default if bits is None else bits), avoid=taken
+            )
+            taken.extend(chosen)
+            return chosen
+
+        limb_sizes, special_sizes = _default_bits(degree)
+        limbs = primes("modulus_bits", moduli, modulus_bits, limb_sizes)
+        if not limbs:
+            raise ParameterError("Ciphertexts need at least one modulus.")
+        if moduli is not None or modulus_bits is not None:
+            special_sizes = [max(limbs).bit_length()]
+        vars(self).update(
+            degree=degree,
+            plain_modulus=taken[0],
+            moduli=limbs,
+            special_moduli=primes("special_bits", special_moduli, special_bits, special_sizes),
+            digit_limbs=integer("digit_limbs", digit_limbs, 1, len(limbs)),
+            allow_insecure=allow_insecure,
+        )
+        self._check()
+
+    def _check(self) -> None:
+        primes = (self.plain_modulus, *self.moduli, *self.special_moduli)
+        for q in primes:
+            if q.bit_length() > _MAX_PRIME_BITS or not is_ntt_prime(q, self.degree):
+                role = "plain_modulus" if q == self.plain_modulus else "A modulus"
+                raise ParameterError(
+                    f"{role} must be a prime of at most {_MAX_PRIME_BITS} bits that is 1 modulo "
+                    f"{2 * self.degree}, and {q} is not. fhe_accel.ntt_primes finds such primes."
+                )
+        if len(set(primes)) < len(primes):
+            raise ParameterError("The plain modulus and all other moduli must differ.")
+        self.security.require(self.allow_insecure)
+        if self.noise_budget < 0:
+            raise ParameterError(
+                f"Even a fresh ciphertext would not decrypt: Q needs {-self.noise_budget:.0f} "
+                "more bits. Use more limbs, a larger degree or a smaller plain_modulus."
+            )
+
+    @cached_property
+    def lattice(self) -> Lattice:
+        return Lattice(
+            degree=self.degree,
+            basis=Basis(self.moduli),
+            special=Basis(self.special_moduli),
+            digit_limbs=self.digit_limbs,
+        )
+
+    @cached_property
+    def plain_basis(self) -> Basis:
+        return Basis((self.plain_modulus,))
+
+    @property
+    def security(self) -> Security:
+        """The margin to the security table, and its source."""
+        return self.lattice.security
+
+    def noise_model(self, limbs: int | None = None) -> NoiseModel:
+        return NoiseModel(self.lattice, self.plain_modulus, limbs or len(self.moduli))
+
+    @property
+    def noise_budget(self) -> float:
+        """The predicted bits that a fresh public-key ciphertext's noise may grow."""
+        return self.noise_model().public_encryption.budget(self.degree)
+
+    @property
+    def depth(self) -> int:
+        """How many times a fresh public-key ciphertext can be squared."""
+        return self._squarings()[0]
+
+    @property
+    def failure_log2(self) -> float:
+        """log2 of the predicted chance that decryption fails after `depth` squarings."""
+        return self._squarings()[1]
+
+    def _squarings(self) -> tuple[int, float]:
+        model = self.noise_model()
+        depth, noise = 0, model.public_encryption
+        while True:
+            square = model.after_key_switch(model.after_product(noise, noise))
+            if square.budget(self.degree) < 0:
+                return depth, noise.failure_log2(self.degree)
+            depth, noise = depth + 1, square
+
+    @property
+    def key_sizes(self) -> KeySizes:
+        def polynomial(basis: Basis) -> int:
+            return sum(q.bit_length() for q in basis) * self.degree // 8
+
+        public = polynomial(self.lattice.basis)
+        switching = len(self.lattice.digits()) * polynomial(self.lattice.extended)
+        return KeySizes(self.degree // 4, public, switching, switching, 2 * public)
+
+    def fields(self) -> dict[str, Any]:
+        """What a container stores of these parameters."""
+        names = "degree", "plain_modulus", "moduli", "special_moduli", "digit_limbs"
+        return {name: getattr(self, name) for name in names}
+
+    @classmethod
+    def read(cls, reader: Reader, *, allow_insecure: bool) -> "Parameters":
+        return cls(
+            degree=reader.field("degree", int),
+            plain_modulus=reader.field("plain_modulus", int),
+            moduli=reader.integers("moduli"),
+            special_moduli=reader.integers("special_moduli"),
+            digit_limbs=reader.field("digit_limbs", int),
+            allow_insecure=allow_insecure,
+        )
+
+    def require_equal(self, other: "Parameters") -> None:
+        for (name, ours), theirs in zip(
+            self.fields().items(), other.fields().values(), strict=True
+        ):
+            if ours != theirs:
+                raise MismatchError(f"The parameters differ: {name} is {ours} against {theirs}.")
+
+
+PRESETS: Mapping[str, Parameters] = MappingProxyType(
+    {f"n{degree}": Parameters(degree=degree) for degree in (4096, 8192, 16384)}
+)
