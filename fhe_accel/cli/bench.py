@@ -1,0 +1,30 @@
+"""`fhe-accel bench`."""
+
+import json
+from typing import Annotated
+
+import typer
+
+from .. import progress
+from .streams import deliver
+
+
+def bench(
+    works: Annotated[
+        list[str] | None, typer.Argument(help="ntt, bfv or psi. By default, all.")
+    ] = None,
+    quick: Annotated[bool, typer.Option("--quick", help="Fewer rounds, and a small PSI.")] = False,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+) -> None:
+    """Time fhe_accel and each installed peer in turn, on one thread each."""
+    from ..lab import bench
+
+    with progress.bars():
+        rows = bench.run(works or list(bench.WORKS), quick=quick)
+    if as_json:
+        deliver(
+            json.dumps({"cpu": bench.cpu(), "rows": [row.as_dict() for row in rows]}, indent=2)
+            + "\n"
+        )
+    else:
+        deliver(bench.render(rows))

@@ -1,0 +1,89 @@
+"""The default PSI against Microsoft's APSI. Each side has a process, so that its memory is its own."""
+
+import json
+import os
+import subprocess
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any
+
+from ...backends.rtl import tools
+from ...backends.rtl.cache import cache_folder
+from ...errors import ToolError
+from .comparison import Comparison, require_right
+
+_WORKER = Path(__file__).with_name("psi_worker.py")
+
+
+def _apsi_python() -> str | None:
+    python = os.environ.get("FHE_ACCEL_APSI_PYTHON") or str(
+        cache_folder() / "peers/apsi/bin/python"
+    )
+    try:
+        tools.run([python, "-I", "-c", "import apsi"], Path.cwd())
+    except ToolError:
+        return None
+    return python
+
+
+class _Worker:
+    def __init__(self, name: str, process: subprocess.Popen[bytes]) -> None:
+        self._name, self._process = name, process
+        self.figures = {"offline seconds": self._read()["seconds"]}
+
+    def _read(self) -> Any:
+        assert self._process.stdout is not None
+        if not (line := self._process.stdout.readline()):
+            raise ToolError(f"The benchmark of {self._name} stopped early.")
+        return json.loads(line)
+
+    def query(self) -> float:
+        assert self._process.stdin is not None
+        self._process.stdin.write(b"\n")
+        self._process.stdin.flush()
+        answer = self._read()
+        require_right(answer["right"], self._name)
+        # APSI's wrapper repeats its earlier output in later messages, so the first query counts.
+        self.figures.setdefault("traffic MB", answer["bytes"] / 1e6)
+        self.figures["peak memory MB"] = answer["peak"] / 1e6
+        return float(answer["seconds"])
+
+
+@contextmanager
+def _worker(name: str, command: list[str], sizes: tuple[int, int]) -> Iterator[_Worker]:
+    pipe = subprocess.PIPE
+    with subprocess.Popen(
+        [*command, *map(str, sizes)], stdin=pipe, stdout=pipe, start_new_session=True
+    ) as process:
+        try:
+            yield _Worker(name, process)
+        finally:
+            tools.stop(process)
+
+
+def online(quick: bool) -> Comparison:
+    """A whole query by a new receiver: keys, the OPRF, encryption, evaluation and decryption."""
+    exponent = 14 if quick else 20
+    sizes, python = (1 << exponent, 1024), _apsi_python()
+    row = Comparison(work=f"PSI, 2^{exponent} x 1024, online", peer="APSI 1M-1024-cmp")
+    with ExitStack() as stack:
+        ours = stack.enter_context(
+            _worker("fhe_accel", [sys.executable, "-P", str(_WORKER), "ours"], sizes)
+        )
+        row.our_figures = ours.figures
+        if python:
+            theirs = stack.enter_context(
+                _worker("APSI", [python, "-I", str(_WORKER), "apsi"], sizes)
+            )
+            row.their_figures = theirs.figures
+        else:
+            row.missing = (
+                "run `nox -s peers`, or set FHE_ACCEL_APSI_PYTHON to a Python that has apsi"
+            )
+        for _ in range(2 if quick else 5):
+            row.ours.append(ours.query())
+            if python:
+                row.theirs.append(theirs.query())
+    return row

@@ -1,0 +1,1 @@
+"""Tables as people save them, read as text keys (docs/files.md)."""

@@ -1,0 +1,81 @@
+"""Cells as text, and text as keys."""
+
+import datetime
+import math
+import numbers
+import unicodedata
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+_INVISIBLE = "\ufeff\u200b\u2060\u200e\u200f"
+_TRIMMED = _INVISIBLE + "".join(filter(str.isspace, map(chr, range(0x3001))))
+#: A byte that UTF-8 never uses, so no text can imitate the border of two cells.
+_BORDER = b"\xff"
+
+
+class Unreliable(str):
+    """A cell's text that may be shown, but must not be a key. `cause` says why."""
+
+    cause: str
+
+    @classmethod
+    def because(cls, text: str, cause: str) -> "Unreliable":
+        cell = cls(text)
+        cell.cause = cause
+        return cell
+
+
+def to_text(value: Any, exact_below: float = 2.0**53) -> str:
+    """A typed value as a CSV file would spell it. Missing values are empty."""
+    if isinstance(value, str):
+        return value
+    if isinstance(value, np.datetime64):
+        value = value.astype("datetime64[us]").item()
+    if value is None or type(value).__name__ in ("NAType", "NaTType"):
+        return ""
+    if isinstance(value, float | np.floating):
+        return _float_text(value, min(exact_below, 2.0 ** (np.finfo(type(value)).nmant + 1)))
+    if isinstance(value, datetime.datetime) and value.timetz() == datetime.time():
+        return value.date().isoformat()
+    if isinstance(value, bytes):
+        try:
+            return value.decode()
+        except UnicodeDecodeError:
+            return Unreliable.because(value.hex(), "is binary data, not text")
+    if isinstance(value, numbers.Number | np.bool_ | datetime.date | datetime.time):
+        return str(value)
+    if type(value).__name__ == "UUID":
+        return str(value)
+    return Unreliable.because(str(value), f"is a {type(value).__name__}, not text or a number")
+
+
+def _float_text(value: Any, exact_below: float) -> str:
+    if math.isnan(value):
+        return ""
+    if abs(value) >= exact_below:
+        cause = "is a floating-point number too large to keep all its digits; store it as text"
+        return Unreliable.because(str(value), cause)
+    return str(int(value)) if value.is_integer() else str(value)
+
+
+def normalise(text: str, ignore_case: bool = False) -> str:
+    """Trim surrounding white space, and compose to NFC."""
+    text = text.strip(_TRIMMED)
+    if text.isascii():
+        return text.lower() if ignore_case else text
+    if ignore_case:
+        text = unicodedata.normalize("NFD", text).casefold()
+    return unicodedata.normalize("NFC", text)
+
+
+def to_key(cells: Sequence[str], ignore_case: bool) -> bytes:
+    """One row's key. It is empty if all of its cells are."""
+    parts = [normalise(cell, ignore_case).encode(errors="surrogatepass") for cell in cells]
+    return _BORDER.join(parts) if any(parts) else b""
+
+
+def name_key(name: str) -> str:
+    """Column names match in any case and spacing."""
+    return " ".join(normalise(name, ignore_case=True).split())

@@ -1,0 +1,196 @@
+"""An opened file, and the choice among the ways to read it."""
+
+import codecs
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+
+from .. import files
+from ..errors import InputError
+from . import binary, text
+from .cells import normalise
+from .grid import Grid, Row
+from .table import Table, column_places, listing
+
+_TABLE_SUFFIXES = (".csv", ".tsv", ".tab", ".psv")
+_UNREAD_FORMATS = {
+    b"\xd0\xcf\x11\xe0": "an old .xls or a password-protected workbook. Save it as plain .xlsx or CSV",
+    b"\x1f\x8b": "compressed with gzip. Unpack it first",
+    b"%PDF-": "a PDF document, not a table",
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReadOptions:
+    """Answers for what a file leaves ambiguous."""
+
+    #: For text that is not Unicode.
+    encoding: str | None = None
+    separator: str | None = None
+    sheet: str | None = None
+    #: If false, the first row is data, and columns are named by their numbers from 1.
+    header: bool = True
+
+    def __post_init__(self) -> None:
+        if self.separator is not None and (len(self.separator) != 1 or self.separator in '"\r\n'):
+            raise InputError(f"A separator is one character, and no quote: not {self.separator!r}.")
+        try:
+            b"a".decode(codecs.lookup(self.encoding or "ascii").name, "ignore")
+        except LookupError:
+            raise InputError(f"There is no text encoding {self.encoding!r}.") from None
+
+
+class Source:
+    """What the reader assumed on the way goes into `notes`."""
+
+    def __init__(
+        self, path: files.PathLike, options: ReadOptions, names: Sequence[str], notes: list[str]
+    ) -> None:
+        self.name, self._options, self._notes = str(path), options, notes
+        content, suffix = files.read_bytes(path, limit=binary.MAX_BYTES), Path(path).suffix.lower()
+        self._text: str | None = None
+        self.is_list = False
+        for mark, kind in _UNREAD_FORMATS.items():
+            if content.startswith(mark):
+                raise InputError(f"{self.name} is {kind}.")
+        if content.startswith(b"PK\x03\x04") or suffix in (".xlsx", ".xlsm"):
+            self._grids = self._sheets(binary.workbook(content, self.name))
+        elif suffix == ".parquet" or (content.startswith(b"PAR1") and content.endswith(b"PAR1")):
+            self._grids = binary.parquet(content, self.name)
+        else:
+            self._text = text.decode(content, self.name, options.encoding, notes)
+            self._grids = text.grids(self._text, self.name, options.separator)
+            self.is_list = self._is_list(suffix, names)
+
+    def _is_list(self, suffix: str, names: Sequence[str]) -> bool:
+        if suffix != ".txt":
+            return suffix not in _TABLE_SUFFIXES and not names
+        # A spreadsheet's "text" export is a table: the named columns stand in a wider header.
+        headers = (grid.find_header(names) for grid in self._grids) if names else ()
+        return not any(header and header.filled > 1 for header in headers)
+
+    def _sheets(self, grids: list[Grid]) -> list[Grid]:
+        if (sheet := self._options.sheet) is None or len(grids) == 1:
+            return [grid for grid in grids if grid.top] or grids[:1]
+        if chosen := [grid for grid in grids if grid.label.casefold() == sheet.casefold()]:
+            return chosen
+        found = listing([grid.label for grid in grids])
+        raise InputError(f"{self.name} has no sheet {sheet!r}. Its sheets are: {found}.")
+
+    @property
+    def is_empty(self) -> bool:
+        """Whether it has not even a header."""
+        if self._text is None:
+            return not any(grid.top for grid in self._grids)
+        return re.fullmatch(r"(?i)(\s*sep=.)?[\s,;|]*", self._text) is not None
+
+    def _ambiguous(self, grids: list[Grid]) -> InputError:
+        what = "separator" if self._text is not None else "sheet"
+        found = " or ".join(repr(grid.label) for grid in grids)
+        return InputError(
+            f"{self.name} is ambiguous: its {what} could be {found}. Choose with --{what}."
+        )
+
+    def likely_grid(self) -> Grid:
+        """With no names to go by: the separator that splits the most rows alike."""
+        if self._text is None:
+            if len(self._grids) > 1:
+                raise self._ambiguous(self._grids)
+            return self._grids[0]
+        split = [g for g in self._grids if g.usual_width[0] > 1]
+        if not split:
+            return min(self._grids, key=lambda grid: sum(len(row.cells) > 1 for row in grid.top))
+        return max(split, key=lambda grid: grid.usual_width[::-1])
+
+    def likely_columns(self) -> list[str]:
+        header = self.likely_grid().likely_header()
+        return [cell for cell in header.cells if normalise(cell)] if header else []
+
+    def _locate(self, names: Sequence[str]) -> tuple[Grid, Row]:
+        found = [(grid, header) for grid in self._grids if (header := grid.find_header(names))]
+        if not found:
+            if self._text is not None and not self.likely_grid().top:
+                self._limited(self.likely_grid().read(True))  # Names the fault that hid the header.
+            grids = [self.likely_grid()] if self._text is not None else self._grids
+            columns = [
+                cell for grid in grids if (row := grid.likely_header()) for cell in row.cells
+            ]
+            column_places(columns, names, self.name)
+            raise InputError(f"{self.name} has no header with all of {listing(names)}.")
+        if self._text is not None:
+            found = [pair for pair in found if len(pair[1].cells) > 1] or [self._one_column(found)]
+        if len(found) > 1:
+            raise self._ambiguous([grid for grid, _ in found])
+        return found[0]
+
+    def _one_column(self, found: list[tuple[Grid, Row]]) -> tuple[Grid, Row]:
+        """A header of one name shows no separator, so take one that splits no row."""
+        for grid, header in found:
+            if all(not any(row.cells[1:]) for row in grid.read(False) if row.line > header.line):
+                if grid is not found[0][0] and grid.label != "\t":
+                    self._notes.append(f"{self.name} has one column, so its commas count as text.")
+                return grid, header
+        return found[0]
+
+    def table(self, names: Sequence[str]) -> Table:
+        """The rows under the header that has `names`. With no names, the one column is the key."""
+        if self.is_list:
+            rows = self._limited(text.lines(self._text or ""))
+            return Table(source=self.name, header=None, rows=rows, key_columns=[0], is_list=True)
+        if self.is_empty:
+            return Table(source=self.name, header=None, rows=[], key_columns=[])
+        if not self._options.header and not self._grids[0].has_schema:
+            return self._headless(names)
+        grid, header = self._locate(names)
+        rows = self._limited(grid.read(True))
+        preamble = [row for row in rows if row.line <= header.line and not row.is_empty]
+        if len(preamble) > 1:
+            self._notes.append(
+                f"{self.name}: the header is row {header.line}; rows above it were skipped."
+            )
+        rows = [self._fitted(row, len(header.cells)) for row in rows if row.line > header.line]
+        header, rows = _without_empty_columns(header, rows)
+        places = column_places(header.cells, names, self.name)
+        return Table(
+            source=self.name, header=header.cells, rows=rows, key_columns=places, preamble=preamble
+        )
+
+    def _headless(self, names: Sequence[str]) -> Table:
+        grid = self.likely_grid()
+        width = grid.usual_width[0]
+        rows = [self._fitted(row, width) for row in self._limited(grid.read(True))]
+        if not names and width > 1:
+            raise InputError(f"{self.name} has {width} columns. Choose by number with --column.")
+        numbers = [str(number) for number in range(1, width + 1)]
+        places = column_places(numbers, names or ["1"], self.name)
+        return Table(source=self.name, header=None, rows=rows, key_columns=places)
+
+    def _limited(self, rows: Iterator[Row]) -> list[Row]:
+        kept = list(islice(rows, binary.MAX_ROWS + 2))
+        if len(kept) > binary.MAX_ROWS + 1:
+            raise InputError(f"{self.name} is too large: it has over {binary.MAX_ROWS:,} rows.")
+        return kept
+
+    def _fitted(self, row: Row, width: int) -> Row:
+        if len(row.cells) == width:
+            return row
+        if any(map(normalise, row.cells[width:])):
+            raise InputError(
+                f"{self.name}, line {row.line}: {len(row.cells)} cells stand in a table of {width} "
+                "columns, so its key is ambiguous. Quote any cell that holds the separator."
+            )
+        return Row(row.line, row.cells[:width] + [""] * (width - len(row.cells)))
+
+
+def _without_empty_columns(header: Row, rows: list[Row]) -> tuple[Row, list[Row]]:
+    used = [
+        i
+        for i, name in enumerate(header.cells)
+        if name.strip() or any(row.cells[i].strip() for row in rows)
+    ]
+    if len(used) == len(header.cells):
+        return header, rows
+    header, *rows = (Row(row.line, [row.cells[i] for i in used]) for row in (header, *rows))
+    return header, rows
