@@ -15,7 +15,7 @@ from .polynomial import (
     scale,
     subtract,
 )
-from .rns import convert, convert_exact, divide, key_switch
+from .rns import convert, convert_exact, divide, key_switch, tensor
 
 __all__ = [
     "KERNELS",
@@ -43,4 +43,5 @@ __all__ = [
     "scale",
     "sha512",
     "subtract",
+    "tensor",
 ]

@@ -1,4 +1,4 @@
-"""Composites that move between RNS bases, on coefficients.
+"""Composites of RNS arithmetic: base conversion, division, and the products of ciphertexts.
 
 With source moduli q_i of product Q, write centre(v, q) for the residue of v modulo q that lies in
 [-floor(q/2), ceil(q/2)), and
@@ -10,7 +10,7 @@ arithmetic, which lets the same cores that multiply polynomials do all of it.
 """
 
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -22,39 +22,72 @@ from .polynomial import add, combine, intt, multiply_accumulate, ntt, scale
 GUARD = Basis((1 << 24,))
 
 
-class _Map(NamedTuple):
-    matrix: tuple[tuple[int, ...], ...]
+class Constants(NamedTuple):
+    """The operands of `scale` (one factor a limb) or of `combine` (one row a limb)."""
+
+    weights: tuple[Any, ...]
     offsets: tuple[int, ...]
 
 
-@lru_cache(maxsize=1024)
-def _digit_constants(source: Basis, factor: int) -> tuple[tuple[int, ...], tuple[int, ...]]:
-    factors = source.reduce(factor * pow(source.product // q, -1, q) for q in source)
-    return factors, tuple(q // 2 for q in source)
+class Plan(NamedTuple):
+    """A conversion's constants: to digits, from those to a guard limb if any, and to the target."""
+
+    digits: Constants
+    guard: Constants | None
+    target: Constants
 
 
-def _digits(source: Basis, x: Array, factor: int = 1) -> Array:
+def _digits(source: Basis, factor: int) -> Constants:
     """The terms centre(., q_i) of lift(factor x), each raised by floor(q_i/2) to be unsigned."""
-    return scale(source, x, *_digit_constants(source, factor))
+    factors = source.reduce(factor * pow(source.product // q, -1, q) for q in source)
+    return Constants(factors, tuple(q // 2 for q in source))
 
 
-@lru_cache(maxsize=1024)
-def _weights(source: Basis, target: Basis, divisor: int = 1, guarded: bool = False) -> _Map:
-    """The map from `_digits` to lift / divisor. A guard limb, if there is one, weighs Q."""
+def _lift(source: Basis, target: Basis, divisor: int, guarded: bool = False) -> Constants:
+    """From digits to lift / divisor. A guard limb, if there is one, weighs Q."""
     weights = [source.product // q for q in source] + [source.product] * guarded
     digits = source + GUARD if guarded else source
     excess = sum(q // 2 * weight for q, weight in zip(digits, weights, strict=True))
     inverses = [(pow(divisor, -1, p), p) for p in target]
-    return _Map(
+    return Constants(
         tuple(tuple(weight * inverse % p for weight in weights) for inverse, p in inverses),
         tuple(-excess * inverse % p for inverse, p in inverses),
     )
 
 
+@lru_cache(maxsize=1024)
+def plan(source: Basis, target: Basis, factor: int = 1, divisor: int = 1) -> Plan:
+    """For lift(factor x) / divisor."""
+    return Plan(_digits(source, factor), None, _lift(source, target, divisor))
+
+
+@lru_cache(maxsize=1024)
+def exact_plan(source: Basis, target: Basis) -> Plan:
+    weights, (offset,) = _lift(source, GUARD, -source.product)
+    guard = Constants(weights, GUARD.residues(offset + GUARD.product // 2))
+    return Plan(_digits(source, GUARD.product), guard, _lift(source, target, GUARD.product, True))
+
+
+def quotients(basis: Basis, factor: int, divisor: int) -> tuple[int, ...]:
+    return basis.reduce(factor * pow(divisor, -1, q) for q in basis)
+
+
+def digit_runs(limbs: int, digit_limbs: int) -> list[slice]:
+    return [slice(start, start + digit_limbs) for start in range(0, limbs, digit_limbs)]
+
+
+def _follow(steps: Plan, source: Basis, target: Basis, x: Array) -> Array:
+    digits = scale(source, x, *steps.digits)
+    if steps.guard:
+        digits = np.concatenate([digits, combine(source, GUARD, digits, *steps.guard)], axis=-2)
+        source += GUARD
+    return combine(source, target, digits, *steps.target)
+
+
 @composite
 def convert(source: Basis, target: Basis, x: Array) -> Array:
     """lift(x) in the target basis. From one limb, that is exactly its centred value."""
-    return combine(source, target, _digits(source, x), *_weights(source, target))
+    return _follow(plan(source, target), source, target, x)
 
 
 @composite
@@ -64,11 +97,7 @@ def convert_exact(source: Basis, target: Basis, x: Array) -> Array:
     That is centre(x, Q) whenever its size is below (1 - limbs/m) Q/2, and otherwise it may be the
     representative just beyond the other end. All moduli are odd.
     """
-    digits = _digits(source, x, GUARD.product)
-    matrix, offsets = _weights(source, GUARD, -source.product)
-    guard = combine(source, GUARD, digits, matrix, GUARD.residues(offsets[0] + GUARD.product // 2))
-    guarded = np.concatenate([digits, guard], axis=-2)
-    return combine(source + GUARD, target, guarded, *_weights(source, target, GUARD.product, True))
+    return _follow(exact_plan(source, target), source, target, x)
 
 
 @composite
@@ -78,10 +107,21 @@ def divide(kept: Basis, dropped: Basis, x_kept: Array, x_dropped: Array, factor:
     That is factor x / D rounded to the nearest integer when one limb is dropped, and within
     half the number of dropped limbs of it otherwise.
     """
-    digits = _digits(dropped, x_dropped, factor)
-    rounding = combine(dropped, kept, digits, *_weights(dropped, kept, -dropped.product))
-    factors = kept.reduce(factor * pow(dropped.product, -1, q) for q in kept)
-    return add(kept, scale(kept, x_kept, factors, kept.residues(0)), rounding)
+    rounding = _follow(plan(dropped, kept, factor, -dropped.product), dropped, kept, x_dropped)
+    scaled = scale(kept, x_kept, quotients(kept, factor, dropped.product), kept.residues(0))
+    return add(kept, scaled, rounding)
+
+
+@composite
+def tensor(basis: Basis, a: Array, b: Array) -> Array:
+    """sum_term (a0 b0, a0 b1 + a1 b0, a1 b1), pointwise, for `[..., term, 2, limb, coefficient]`."""
+
+    def product(i: int, j: int) -> Array:
+        return multiply_accumulate(basis, a[..., i, :, :], b[..., j, :, :])
+
+    return np.stack(
+        [product(0, 0), add(basis, product(0, 1), product(1, 0)), product(1, 1)], axis=-3
+    )
 
 
 @composite
@@ -92,7 +132,7 @@ def key_switch(basis: Basis, special: Basis, x: Array, key: Array, digit_limbs: 
     in NTT form over basis + special. The result is `[..., 2, limb, coefficient]` coefficients.
     """
     extended, limbs = basis + special, len(basis)
-    runs = [slice(start, start + digit_limbs) for start in range(0, limbs, digit_limbs)]
+    runs = digit_runs(limbs, digit_limbs)
     digits = np.stack([convert(basis[run], extended, x[..., run, :]) for run in runs], axis=-3)
     digits = ntt(extended, digits)[..., np.newaxis, :, :, :]
     total = intt(extended, multiply_accumulate(extended, digits, key.swapaxes(0, 1)))

@@ -2,8 +2,10 @@
 
 import itertools
 import math
+import operator
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -60,7 +62,7 @@ class Ring:
         object.__setattr__(self, "degree", degree)
         object.__setattr__(self, "moduli", moduli)
 
-    @property
+    @cached_property
     def basis(self) -> Basis:
         return Basis(self.moduli)
 
@@ -127,6 +129,10 @@ class Ring:
                 f"A polynomial of this ring has shape [..., {len(self.moduli)}, {self.degree}] "
                 f"(limb, coefficient), not {list(values.shape)}."
             )
+        if values.dtype.kind == "u" and values.size:
+            largest = values.max(axis=-1).reshape(-1, len(self.moduli)).max(axis=0).tolist()
+            if all(map(operator.lt, largest, self.moduli)):
+                return values.astype(self.dtype, copy=False)
         for limb, q in enumerate(self.moduli):
             if outside := first_outside(values[..., limb, :], 0, q - 1):
                 (*batch, place), value = outside

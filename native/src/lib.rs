@@ -3,126 +3,26 @@
 //! Operands are NumPy arrays whose last axis is contiguous; other axes may be broadcast. Results
 //! go into a contiguous array that the caller made. Every kernel runs with the GIL released.
 
+mod arrays;
 mod butterflies;
 mod group;
 mod lanes;
 mod modulus;
 mod ntt;
 mod pointwise;
+mod rns;
 mod workers;
 
-use numpy::{Element, PyArrayDyn, PyArrayMethods, PyReadonlyArrayDyn, PyUntypedArrayMethods};
 use pyo3::exceptions::{PyRuntimeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::PyBytes;
 
+use arrays::{Any, detached, require, require_rows, with_word};
 use lanes::{Path, Word};
 use ntt::Table;
-use pointwise::{Constant, Operand, Pointwise, dot_lazy, dot_scalar};
+use pointwise::{Constant, Dot, Pointwise};
+use rns::{Conversion, KeySwitch, Scratch};
 use workers::Workers;
-
-type Any<'py> = Bound<'py, PyAny>;
-
-fn require(condition: bool, rule: &str) -> PyResult<()> {
-    condition.then_some(()).ok_or_else(|| PyValueError::new_err(rule.to_owned()))
-}
-
-/// The array's rows along its last axis, in C order.
-fn rows_of<'a, W: Element>(array: &'a PyReadonlyArrayDyn<'_, W>) -> PyResult<Vec<&'a [W]>> {
-    fn collect<'a, W>(
-        view: numpy::ndarray::ArrayViewD<'a, W>,
-        rows: &mut Vec<&'a [W]>,
-    ) -> Option<()> {
-        if view.ndim() <= 1 {
-            rows.push(view.to_slice()?);
-            return Some(());
-        }
-        view.into_outer_iter().try_for_each(|inner| collect(inner, rows))
-    }
-    let mut rows = Vec::new();
-    require(collect(array.as_array(), &mut rows).is_some(), "rows must be contiguous")?;
-    Ok(rows)
-}
-
-/// Borrows the operands as rows and `out` as a slice, then calls `work` without the GIL.
-/// `work` also gets the length of `out`'s rows.
-fn detached<W: Element + Sync, const N: usize>(
-    operands: [&Any<'_>; N],
-    out: &Any<'_>,
-    work: impl FnOnce(&[Vec<&[W]>], &mut [W], usize) -> PyResult<()> + Send,
-) -> PyResult<()> {
-    let borrow = |operand: &&_| Ok(Any::cast::<PyArrayDyn<W>>(operand)?.try_readonly()?);
-    let arrays = operands.iter().map(borrow).collect::<PyResult<Vec<_>>>()?;
-    let rows = arrays.iter().map(rows_of).collect::<PyResult<Vec<_>>>()?;
-    let mut result = out.cast::<PyArrayDyn<W>>()?.try_readwrite()?;
-    let length = result.shape().last().copied().unwrap_or(1);
-    let words = result.as_slice_mut()?;
-    if words.is_empty() {
-        return Ok(());
-    }
-    out.py().detach(|| work(&rows, words, length))
-}
-
-/// Checks that each operand has `count` rows of `length` words.
-fn require_rows<W>(operands: &[Vec<&[W]>], count: usize, length: usize) -> PyResult<()> {
-    let fits = |rows: &Vec<&[W]>| count > 0 && rows.len() == count && rows[0].len() == length;
-    require(operands.iter().all(fits), "the operands do not match the result's shape")
-}
-
-/// Evaluates `$body` with `$word` as the word type of the array `$out`.
-macro_rules! with_word {
-    ($out:expr, $word:ident, $body:expr) => {
-        if $out.cast::<PyArrayDyn<u32>>().is_ok() {
-            type $word = u32;
-            $body
-        } else {
-            type $word = u64;
-            $body
-        }
-    };
-}
-
-/// A word size's best sum of products. `lazy` says that every left factor is below 2^30.
-trait Dot: Word {
-    fn dot<B: Operand<Self>>(
-        path: Path,
-        lazy: bool,
-        q: u64,
-        terms: &[(&[Self], B)],
-        offset: u64,
-        out: &mut [Self],
-    );
-}
-
-impl Dot for u32 {
-    fn dot<B: Operand<u32>>(
-        path: Path,
-        lazy: bool,
-        q: u64,
-        terms: &[(&[u32], B)],
-        offset: u64,
-        out: &mut [u32],
-    ) {
-        if lazy && u32::is_lazy(q) {
-            dot_lazy(path, q, terms, offset, out)
-        } else {
-            dot_scalar(q, terms, offset, out)
-        }
-    }
-}
-
-impl Dot for u64 {
-    fn dot<B: Operand<u64>>(
-        _: Path,
-        _: bool,
-        q: u64,
-        terms: &[(&[u64], B)],
-        offset: u64,
-        out: &mut [u64],
-    ) {
-        dot_scalar(q, terms, offset, out)
-    }
-}
 
 /// One CPU path and a number of threads. In lists of moduli, zero stands for 2^64.
 #[pyclass(frozen, module = "fhe_accel._native")]
@@ -270,6 +170,102 @@ impl Engine {
         )
     }
 
+    /// The operands are `[..., limb, 2, term, coefficient]`, and the result has three parts.
+    fn tensor(
+        &self,
+        moduli: Vec<u64>,
+        terms: usize,
+        a: Any<'_>,
+        b: Any<'_>,
+        out: Any<'_>,
+    ) -> PyResult<()> {
+        require(!moduli.is_empty(), "no moduli")?;
+        with_word!(
+            out,
+            W,
+            detached::<W, 2>([&a, &b], &out, |rows, out, length| {
+                let limbs = moduli.len();
+                require_rows(
+                    rows,
+                    (out.len() / length).div_ceil(3 * limbs) * limbs * 2 * terms,
+                    length,
+                )?;
+                self.workers.chunks(out, length, terms + 1, |row, out| {
+                    let (limb, part, number) = (row % limbs, row / limbs % 3, row / limbs / 3);
+                    let at =
+                        |i: usize, term: usize| ((number * limbs + limb) * 2 + i) * terms + term;
+                    let pairs: Vec<_> = (part.saturating_sub(1)..=part.min(1))
+                        .flat_map(|i| {
+                            (0..terms).map(move |t| (rows[0][at(i, t)], rows[1][at(part - i, t)]))
+                        })
+                        .collect();
+                    W::dot(self.path, true, moduli[limb], &pairs, 0, out)
+                });
+                Ok(())
+            })
+        )
+    }
+
+    /// `own` is the conversion's second operand, or has no rows.
+    fn convert(
+        &self,
+        conversion: &Conversion,
+        x: Any<'_>,
+        own: Any<'_>,
+        out: Any<'_>,
+    ) -> PyResult<()> {
+        let (sources, targets) = (conversion.sources(), conversion.targets());
+        detached::<u32, 2>([&x, &own], &out, |rows, out, length| {
+            let count = (out.len() / length).div_ceil(targets);
+            require_rows(&rows[..1], count * sources, length)?;
+            if !rows[1].is_empty() {
+                require_rows(&rows[1..], count * targets, length)?;
+            }
+            self.workers.chunks(out, targets * length, sources + 2, |number, out| {
+                let own = rows[1].chunks(targets).nth(number).unwrap_or_default();
+                conversion.apply(self.path, &rows[0][number * sources..][..sources], own, out)
+            });
+            Ok(())
+        })
+    }
+
+    /// The result is `[..., limb, 2, coefficient]`, over the extended basis.
+    fn key_switch(
+        &self,
+        lifts: Vec<Py<Conversion>>,
+        tables: Vec<Py<Table>>,
+        x: Any<'_>,
+        key: Any<'_>,
+        out: Any<'_>,
+    ) -> PyResult<()> {
+        let (limbs, extended) =
+            (lifts.iter().map(|lift| lift.get().sources()).sum::<usize>(), tables.len());
+        require(
+            limbs > 0 && lifts.iter().all(|lift| lift.get().targets() == extended),
+            "one table a limb",
+        )?;
+        detached::<u32, 2>([&x, &key], &out, |rows, out, length| {
+            require_rows(&rows[..1], (out.len() / length).div_ceil(2 * extended) * limbs, length)?;
+            require_rows(&rows[1..], lifts.len() * 2 * extended, length)?;
+            require(tables.iter().all(|t| t.get().degree == length), "a table has another degree")?;
+            let switch = KeySwitch {
+                path: self.path,
+                lifts: lifts.iter().map(Py::get).collect(),
+                tables: tables.iter().map(Py::get).collect(),
+                key: &rows[1],
+            };
+            let cost = lifts.len() * length.ilog2() as usize;
+            self.workers.chunks(out, 2 * extended * length, cost, |number, out| {
+                let mut scratch = Scratch::new(limbs * length);
+                let digits = scratch.words();
+                switch.digits(&rows[0][number * limbs..], digits);
+                self.workers
+                    .chunks(out, 2 * length, cost, |limb, out| switch.limb(digits, limb, out));
+            });
+            Ok(())
+        })
+    }
+
     /// One limb below 2^30. The operand is `[..., root, coefficient]`, with `count` roots.
     fn expand_roots(&self, q: u64, count: usize, roots: Any<'_>, out: Any<'_>) -> PyResult<()> {
         require(u32::is_lazy(q), "the modulus must be below 2^30")?;
@@ -317,8 +313,14 @@ fn paths() -> Vec<&'static str> {
     Path::available().into_iter().map(|(name, _)| name).collect()
 }
 
+/// The bytes from a buffer's start to the next multiple of `alignment`, a power of two.
+#[pyfunction]
+fn align_offset(buffer: &Bound<'_, numpy::PyArray1<u8>>, alignment: usize) -> usize {
+    numpy::PyArrayMethods::data(buffer).addr().wrapping_neg() & alignment.wrapping_sub(1)
+}
+
 #[pymodule]
 mod _native {
     #[pymodule_export]
-    use super::{Engine, Table, paths};
+    use super::{Conversion, Engine, Table, align_offset, paths};
 }

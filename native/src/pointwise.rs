@@ -111,8 +111,50 @@ fn scale_vectors<L: Lanes>(
     }
 }
 
+/// A word size's best sum of products. `lazy` says that every left factor is below 2^30.
+pub trait Dot: Word {
+    fn dot<B: Operand<Self>>(
+        path: Path,
+        lazy: bool,
+        q: u64,
+        terms: &[(&[Self], B)],
+        offset: u64,
+        out: &mut [Self],
+    );
+}
+
+impl Dot for u32 {
+    fn dot<B: Operand<u32>>(
+        path: Path,
+        lazy: bool,
+        q: u64,
+        terms: &[(&[u32], B)],
+        offset: u64,
+        out: &mut [u32],
+    ) {
+        if lazy && u32::is_lazy(q) {
+            dot_lazy(path, q, terms, offset, out)
+        } else {
+            dot_scalar(q, terms, offset, out)
+        }
+    }
+}
+
+impl Dot for u64 {
+    fn dot<B: Operand<u64>>(
+        _: Path,
+        _: bool,
+        q: u64,
+        terms: &[(&[u64], B)],
+        offset: u64,
+        out: &mut [u64],
+    ) {
+        dot_scalar(q, terms, offset, out)
+    }
+}
+
 /// `out = offset + sum(a b) mod q`, for any words `a` and any modulus.
-pub fn dot_scalar<W: Word, B: Operand<W>>(q: u64, terms: &[(&[W], B)], offset: u64, out: &mut [W]) {
+fn dot_scalar<W: Word, B: Operand<W>>(q: u64, terms: &[(&[W], B)], offset: u64, out: &mut [W]) {
     let m = Modulus::new(q);
     out.fill(W::truncate(offset));
     for &(a, b) in terms {

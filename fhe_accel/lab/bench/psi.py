@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 import subprocess
 import sys
 from collections.abc import Iterator
@@ -17,15 +18,22 @@ from .comparison import Comparison, require_right
 _WORKER = Path(__file__).with_name("psi_worker.py")
 
 
-def _apsi_python() -> str | None:
-    python = os.environ.get("FHE_ACCEL_APSI_PYTHON") or str(
-        cache_folder() / "peers/apsi/bin/python"
-    )
+def _apsi_command() -> list[str]:
+    python = os.environ.get("FHE_ACCEL_APSI_PYTHON") or cache_folder() / "peers/apsi/bin/python"
+    return [str(python), "-I", str(_WORKER), "apsi"]
+
+
+def _why_apsi_is_missing() -> str | None:
+    """Tries it on a tiny set, since it can be installed and still not run."""
     try:
-        tools.run([python, "-I", "-c", "import apsi"], Path.cwd())
-    except ToolError:
-        return None
-    return python
+        trial = subprocess.run([*_apsi_command(), "2", "2"], input=b"\n", capture_output=True)
+    except OSError:
+        trial = None
+    if trial is not None and trial.returncode == -signal.SIGILL:
+        return "it is installed, but its wheel needs AVX-512, which this CPU lacks"
+    if trial is None or trial.returncode:
+        return "run `nox -s peers`, or set FHE_ACCEL_APSI_PYTHON to a Python that has apsi"
+    return None
 
 
 class _Worker:
@@ -66,24 +74,22 @@ def _worker(name: str, command: list[str], sizes: tuple[int, int]) -> Iterator[_
 def online(quick: bool) -> Comparison:
     """A whole query by a new receiver: keys, the OPRF, encryption, evaluation and decryption."""
     exponent = 14 if quick else 20
-    sizes, python = (1 << exponent, 1024), _apsi_python()
-    row = Comparison(work=f"PSI, 2^{exponent} x 1024, online", peer="APSI 1M-1024-cmp")
+    sizes = 1 << exponent, 1024
+    row = Comparison(
+        work=f"PSI, 2^{exponent} x 1024, online",
+        peer="APSI 1M-1024-cmp",
+        missing=_why_apsi_is_missing(),
+    )
     with ExitStack() as stack:
         ours = stack.enter_context(
             _worker("fhe_accel", [sys.executable, "-P", str(_WORKER), "ours"], sizes)
         )
         row.our_figures = ours.figures
-        if python:
-            theirs = stack.enter_context(
-                _worker("APSI", [python, "-I", str(_WORKER), "apsi"], sizes)
-            )
+        if not row.missing:
+            theirs = stack.enter_context(_worker("APSI", _apsi_command(), sizes))
             row.their_figures = theirs.figures
-        else:
-            row.missing = (
-                "run `nox -s peers`, or set FHE_ACCEL_APSI_PYTHON to a Python that has apsi"
-            )
         for _ in range(2 if quick else 5):
             row.ours.append(ours.query())
-            if python:
+            if not row.missing:
                 row.theirs.append(theirs.query())
     return row

@@ -33,15 +33,7 @@ class Multiplier:
 
     def dot(self, a: Array, b: Array) -> Array:
         """sum_term a b for extended `[..., term, 2, limb, coefficient]`, as three parts modulo Q."""
-
-        def product(i: int, j: int) -> Array:
-            return kernels.multiply_accumulate(self.wide, a[..., i, :, :], b[..., j, :, :])
-
-        middle = kernels.add(self.wide, product(0, 1), product(1, 0))
-        tensor = np.stack([product(0, 0), middle, product(1, 1)], axis=-3)
-        return self._scale_down(kernels.intt(self.wide, tensor))
-
-    def _scale_down(self, tensor: Array) -> Array:
+        tensor = kernels.intt(self.wide, kernels.tensor(self.wide, a, b))
         low, high = tensor[..., : len(self.basis), :], tensor[..., len(self.basis) :, :]
         scaled = kernels.divide(self.auxiliary, self.basis, high, low, self.plain_modulus)
         return kernels.convert_exact(self.auxiliary, self.basis, scaled)

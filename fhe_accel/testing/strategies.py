@@ -1,0 +1,65 @@
+"""Hypothesis strategies. They favour the values that break hardware, and shrink towards zero."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from hypothesis import strategies as st
+
+from ..kernels import Array
+from ..numbers import ntt_primes
+from ..ring import Ring
+from ..schemes import bfv
+
+
+def residues(modulus: int) -> st.SearchStrategy[int]:
+    """Integers below `modulus`, often at an end, in the middle or beside a power of two."""
+    powers = (1 << bit for bit in range(modulus.bit_length()))
+    centres = {0, modulus // 2, modulus, *powers}
+    edges = sorted({(centre + step) % modulus for centre in centres for step in (-1, 0, 1)})
+    return st.integers(0, modulus - 1) | st.just(modulus - 1) | st.sampled_from(edges)
+
+
+@st.composite
+def vectors(draw: st.DrawFn, modulus: int, length: int) -> Array:
+    """`length` residues: a uniform start, one repeated value after it, and a few chosen ones.
+
+    A few draws describe a long vector, so large rings stay quick and their failures shrink.
+    """
+    values = np.full(length, draw(residues(modulus)), np.uint64)
+    if uniform := draw(st.integers(0, length) | st.just(length)):
+        generator = np.random.default_rng(draw(st.integers(0, 2**32 - 1)))
+        values[:uniform] = generator.integers(
+            modulus - 1, size=uniform, dtype=np.uint64, endpoint=True
+        )
+    chosen = st.tuples(st.integers(0, length - 1), residues(modulus))
+    for place, value in draw(st.lists(chosen, max_size=4)):
+        values[place] = value
+    return values
+
+
+@st.composite
+def polynomials(draw: st.DrawFn, ring: Ring, batch: Sequence[int] = ()) -> Array:
+    """Elements of the ring, of shape `[*batch, limb, coefficient]`."""
+    length = int(np.prod(batch, dtype=int)) * ring.degree
+    limbs = [draw(vectors(q, length)).reshape(*batch, ring.degree) for q in ring.moduli]
+    return np.stack(limbs, axis=-2, dtype=ring.dtype)
+
+
+def polynomial_pairs(ring: Ring) -> st.SearchStrategy[tuple[Array, Array]]:
+    return st.tuples(polynomials(ring), polynomials(ring))
+
+
+@st.composite
+def rings(
+    draw: st.DrawFn, degrees: Sequence[int] = (8, 64), max_bits: int = 62, max_limbs: int = 3
+) -> Ring:
+    """Rings over NTT primes of mixed sizes. On RTL, each degree is one build for each word size."""
+    degree = draw(st.sampled_from(degrees))
+    sizes = st.integers(min(degree.bit_length() + 8, max_bits), max_bits)
+    return Ring(degree, ntt_primes(degree, draw(st.lists(sizes, min_size=1, max_size=max_limbs))))
+
+
+def plaintexts(parameters: bfv.Parameters) -> st.SearchStrategy[Array]:
+    """A value for every slot."""
+    slots = vectors(parameters.plain_modulus, parameters.degree)
+    return slots.map(lambda values: values.astype(np.int64))
