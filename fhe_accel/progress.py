@@ -1,11 +1,9 @@
 """Long work announces its steps here, and whoever runs it decides how they are shown."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
-from typing import TypeVar
 
-T = TypeVar("T")
 Advance = Callable[[int], None]
 Display = Callable[[str, int | None], AbstractContextManager[Advance]]
 
@@ -18,13 +16,12 @@ def task(description: str, total: int | None = None) -> AbstractContextManager[A
     return display(description, total) if display else nullcontext(lambda _: None)
 
 
-def chunks(description: str, items: Sequence[T], size: int) -> Iterator[Sequence[T]]:
-    """Slices of `size` items, announced as one task."""
-    with task(description, len(items)) as advance:
-        for start in range(0, len(items), size):
-            chunk = items[start : start + size]
-            yield chunk
-            advance(len(chunk))
+def slices(description: str, count: int, size: int) -> Iterator[slice]:
+    """Slices that cover `count` items, announced as one task."""
+    with task(description, count) as advance:
+        for start in range(0, count, size):
+            yield slice(start, start + size)
+            advance(min(size, count - start))
 
 
 @contextmanager

@@ -158,7 +158,7 @@ class Ntt(wiring.Component):
         m.d.comb += [write.addr.eq(row), write.data.eq(self.twiddles.payload)]
         m.d.sync += row.eq(row + self.twiddles.valid)
 
-        # Butterfly n uses entry (N/2 + n) >> level. The inverse reads each stage's entries backwards.
+        # Butterfly n uses entry (N/2 + n) >> level. The inverse reads each stage backwards.
         position = wire(m, "position", Cat(Mux(self.inverse, ~step, step), 1))
         m.d.comb += read.addr.eq(register(m, "twiddle_address", position >> level))
         words = self._words(register(m, "twiddle_words", read.data))

@@ -1,9 +1,8 @@
 """The flat ports of a core, under the names that its Verilog has."""
 
 from dataclasses import dataclass
-from typing import Any
 
-from amaranth import Shape, Value
+from amaranth import ClockDomain, Module, Shape, Value
 from amaranth.lib import wiring
 
 from .rules import RuleError
@@ -25,7 +24,9 @@ class Ports:
 
     @classmethod
     def of(cls, core: wiring.Component) -> "Ports":
-        settings, inputs, outputs = {}, {}, {}
+        settings: dict[str, int] = {}
+        inputs: dict[str, int] = {}
+        outputs: dict[str, int] = {}
         for name, member in core.signature.members.items():
             if member.is_signature and set(member.signature.members) == set(_STREAM):
                 width = len(Value.cast(getattr(core, name).payload))
@@ -49,9 +50,26 @@ class Ports:
             ports[f"{name}_ready"] = back, 1
         return ports
 
-    def signals(self, core: wiring.Component) -> dict[str, Any]:
-        """The core's signal behind each port, but for the clock and the reset."""
-        signals = {name: getattr(core, name) for name in self.settings}
-        for name in (*self.inputs, "o"):
-            signals |= {f"{name}_{part}": getattr(getattr(core, name), part) for part in _STREAM}
-        return {name: Value.cast(signal) for name, signal in signals.items()}
+
+class Flat(wiring.Component):
+    """A core behind its flat ports, ready to be converted."""
+
+    def __init__(self, core: wiring.Component) -> None:
+        self._core, self._ports = core, Ports.of(core)
+        flows = {"input": wiring.In, "output": wiring.Out}
+        super().__init__(
+            {name: flows[way](width) for name, (way, width) in self._ports.flat().items()}
+        )
+
+    def elaborate(self, platform: object) -> Module:
+        m = Module()
+        m.domains.sync = domain = ClockDomain()
+        m.submodules.core = core = self._core
+        inner = {"clk": domain.clk, "rst": domain.rst}
+        inner |= {name: getattr(core, name) for name in self._ports.settings}
+        for name in (*self._ports.inputs, "o"):
+            inner |= {f"{name}_{part}": getattr(getattr(core, name), part) for part in _STREAM}
+        for name, (way, _) in self._ports.flat().items():
+            port, signal = getattr(self, name), Value.cast(inner[name])
+            m.d.comb += signal.eq(port) if way == "input" else port.eq(signal)
+        return m

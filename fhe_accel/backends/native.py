@@ -53,8 +53,9 @@ def _conversion(
     source: Basis, target: Basis, exact: bool = False, factor: int | None = None
 ) -> _native.Conversion:
     """The crate's form of `convert`, `convert_exact`, or with a factor `divide`."""
+    own: tuple[int, ...] = ()
     if factor is None:
-        plan, own = rns.exact_plan(source, target) if exact else rns.plan(source, target), ()
+        plan = rns.exact_plan(source, target) if exact else rns.plan(source, target)
     else:
         plan = rns.plan(source, target, factor, -source.product)
         own = rns.quotients(target, factor, source.product)

@@ -112,7 +112,7 @@ def _check_destinations(inputs: list[Path], output: Path | None, report: Path | 
         taken.append(path)
     if output is not None and output.suffix.lower() in (".xlsx", ".xls", ".parquet"):
         raise InputError(
-            f"The rows are written as text, so name a .csv, .tsv or .txt file, not {output}."
+            f"The rows are written as text, so name a .csv or .txt file, not {output}."
         )
 
 

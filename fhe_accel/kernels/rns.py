@@ -114,7 +114,7 @@ def divide(kept: Basis, dropped: Basis, x_kept: Array, x_dropped: Array, factor:
 
 @composite
 def tensor(basis: Basis, a: Array, b: Array) -> Array:
-    """sum_term (a0 b0, a0 b1 + a1 b0, a1 b1), pointwise, for `[..., term, 2, limb, coefficient]`."""
+    """sum_term (a0 b0, a0 b1 + a1 b0, a1 b1) for `[..., term, 2, limb, coefficient]` operands."""
 
     def product(i: int, j: int) -> Array:
         return multiply_accumulate(basis, a[..., i, :, :], b[..., j, :, :])

@@ -56,9 +56,7 @@ def _cache() -> Finding:
     existing = next(parent for parent in (folder, *folder.parents) if parent.exists())
     if existing.is_dir() and os.access(existing, os.W_OK):
         return Finding("build cache", "ok", str(folder))
-    return Finding(
-        "build cache", "failed", f"Cannot write {folder}. Set FHE_ACCEL_CACHE to a writable folder."
-    )
+    return Finding("build cache", "failed", f"Cannot write {folder}. Set FHE_ACCEL_CACHE.")
 
 
 def diagnose(*, run: bool = False) -> list[Finding]:

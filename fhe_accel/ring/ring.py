@@ -122,7 +122,7 @@ class Ring:
         return self.basis
 
     def checked(self, polynomial: Any) -> Array:
-        """The polynomial in the ring's `dtype`, refused unless it has the ring's shape and range."""
+        """The polynomial in the ring's `dtype`, refused if its shape or range is wrong."""
         values = integer_array(polynomial, "A polynomial")
         if values.shape[-2:] != (len(self.moduli), self.degree):
             raise MismatchError(

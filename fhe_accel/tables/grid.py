@@ -50,7 +50,7 @@ class Grid:
         return max(counts.items(), key=lambda item: item[::-1], default=(0, 0))
 
     def likely_header(self) -> Row | None:
-        """With no names to go by: the first row that is no title. A title fills one cell of many."""
+        """With no names to go by: the first row that is no title. A title fills few cells."""
         if self.has_schema or sum(row.filled > 1 for row in self.top) * 2 < len(self.top):
             wide = self.top
         else:

@@ -16,7 +16,7 @@ from .table import Table, column_places, listing
 
 _TABLE_SUFFIXES = (".csv", ".tsv", ".tab", ".psv")
 _UNREAD_FORMATS = {
-    b"\xd0\xcf\x11\xe0": "an old .xls or a password-protected workbook. Save it as plain .xlsx or CSV",
+    b"\xd0\xcf\x11\xe0": "an old .xls or an encrypted workbook. Save it as plain .xlsx or CSV",
     b"\x1f\x8b": "compressed with gzip. Unpack it first",
     b"%PDF-": "a PDF document, not a table",
 }

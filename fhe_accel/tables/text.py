@@ -105,5 +105,5 @@ def _rows(text: str, name: str, separator: str, strict: bool) -> Iterator[Row]:
         if strict:
             cause = str(error)
             if "field limit" in cause:
-                cause = f"a cell is over {csv.field_size_limit():,} characters, or a quote is never closed"
+                cause = f"a cell is over {csv.field_size_limit():,} characters long"
             raise InputError(f"{name}, line {line}: {cause}.") from None

@@ -47,7 +47,7 @@ class Collection:
         if _is_frame(values):
             self._cells = list(zip(*_frame_columns(values, names, source), strict=True))
         else:
-            nested = tuple | list | np.ndarray
+            nested = tuple, list, np.ndarray
             self._cells = [tuple(v) if isinstance(v, nested) else (v,) for v in _entries(values)]
         widths = {len(cells) for cells in self._cells}
         if len(widths) > 1:
@@ -68,7 +68,7 @@ class Collection:
         return [bytes(raw.get(i, key)) for i, key in enumerate(table.keys(ignore_case))]
 
     def take(self, positions: list[int]) -> Any:
-        """These entries, in the kind of collection that was given. Any other iterable gives a list."""
+        """These entries, as the kind of array or frame that was given, or else as a list."""
         values, index = self._values, np.array(positions, np.int64)
         if isinstance(values, list):
             return [values[position] for position in positions]

@@ -21,16 +21,16 @@ def residues(modulus: int) -> st.SearchStrategy[int]:
 
 @st.composite
 def vectors(draw: st.DrawFn, modulus: int, length: int) -> Array:
-    """`length` residues: a uniform start, one repeated value after it, and a few chosen ones.
+    """`length` residues: one repeated value, a stretch of uniform ones, and a few chosen ones.
 
     A few draws describe a long vector, so large rings stay quick and their failures shrink.
     """
     values = np.full(length, draw(residues(modulus)), np.uint64)
-    if uniform := draw(st.integers(0, length) | st.just(length)):
+    if end := draw(st.integers(0, length) | st.just(length)):
         generator = np.random.default_rng(draw(st.integers(0, 2**32 - 1)))
-        values[:uniform] = generator.integers(
-            modulus - 1, size=uniform, dtype=np.uint64, endpoint=True
-        )
+        uniform = generator.integers(modulus - 1, size=end, dtype=np.uint64, endpoint=True)
+        start = end - draw(st.integers(1, end) | st.just(end))
+        values[start:end] = uniform[start:]
     chosen = st.tuples(st.integers(0, length - 1), residues(modulus))
     for place, value in draw(st.lists(chosen, max_size=4)):
         values[place] = value

@@ -5,11 +5,10 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from amaranth import ClockDomain, Module
 from amaranth.back import rtlil
 
 from ...hdl.bench import Bench
-from ...hdl.ports import Ports
+from ...hdl.ports import Flat, Ports
 from . import tools
 from .cache import cached
 
@@ -22,9 +21,8 @@ HARNESS = Path(__file__).with_name("harness")
 LOWERING = ("delete t:$meminit_v2", "proc -norom", "flatten", "opt_clean", "memory_collect")
 
 
-def _convert(design: Any, name: str, signals: dict[str, Any]) -> str:
-    ports = {port: (signal, None) for port, signal in signals.items()}
-    text: str = rtlil.convert(design, name=name, ports=ports, emit_src=False)
+def to_rtlil(name: str, component: Any) -> str:
+    text: str = rtlil.convert(component, name=name, emit_src=False)
     return text
 
 
@@ -51,12 +49,7 @@ class Design:
 
     @classmethod
     def of(cls, name: str, core: Any) -> "Design":
-        ports = Ports.of(core)
-        top = Module()
-        top.domains.sync = domain = ClockDomain()
-        top.submodules.core = core
-        signals = {"clk": domain.clk, "rst": domain.rst, **ports.signals(core)}
-        return cls(name, ports, _convert(top, name, signals))
+        return cls(name, Ports.of(core), to_rtlil(name, Flat(core)))
 
     @cached_property
     def bench(self) -> Bench:
@@ -64,8 +57,7 @@ class Design:
 
     @cached_property
     def bench_rtlil(self) -> str:
-        signals = {name: getattr(self.bench, name) for name in self.bench.signature.members}
-        return _convert(self.bench, BENCH, signals)
+        return to_rtlil(BENCH, self.bench)
 
     def verilog(self) -> str:
         return to_verilog(self.name, self.rtlil)

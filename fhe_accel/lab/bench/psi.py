@@ -1,4 +1,4 @@
-"""The default PSI against Microsoft's APSI. Each side has a process, so that its memory is its own."""
+"""The default PSI against Microsoft's APSI. Each side runs in a process of its own."""
 
 import json
 import os

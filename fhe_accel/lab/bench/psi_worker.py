@@ -1,4 +1,4 @@
-"""One side of the PSI benchmark, as a script: `python psi_worker.py SIDE SENDER_SIZE RECEIVER_SIZE`.
+"""One side of the PSI benchmark: `python psi_worker.py SIDE SENDER_SIZE RECEIVER_SIZE`.
 
 It prepares a sender, and then runs one whole query for each line of input. APSI's wheel needs
 Python 3.10, so this file runs there too, and imports only what its side needs.

@@ -1,7 +1,11 @@
 """What the two parties send. Every message names the parameters that it was made under."""
 
+import hashlib
+from collections.abc import Iterator
+
 import numpy as np
 
+from ... import progress
 from ...container import Reader, Writer
 from ...errors import MismatchError
 from ...kernels import Array
@@ -14,7 +18,7 @@ QUERY = "PSI query"
 REPLY = "PSI reply"
 
 
-def writer(kind: str, parameters: Parameters, **fields: int) -> Writer:
+def writer(kind: str, parameters: Parameters, **fields: int | str) -> Writer:
     return Writer(kind, parameters=parameters.fingerprint, **fields)
 
 
@@ -25,12 +29,20 @@ def reader(kind: str, parameters: Parameters, message: bytes) -> Reader:
     return opened
 
 
-def write_elements(kind: str, parameters: Parameters, elements: Array) -> bytes:
-    message = writer(kind, parameters, count=len(elements))
+def digest(message: bytes) -> str:
+    return hashlib.sha256(message).hexdigest()[:16]
+
+
+def write_elements(message: Writer, elements: Array) -> bytes:
+    message.fields["count"] = len(elements)
     return message.put_bytes("elements", elements.tobytes()).to_bytes()
 
 
-def read_elements(kind: str, parameters: Parameters, message: bytes) -> Array:
-    opened = reader(kind, parameters, message)
-    count = opened.integer("count", 0, parameters.receiver_size)
-    return np.frombuffer(opened.get_bytes("elements", 32 * count), np.uint8).reshape(count, 32)
+def read_elements(message: Reader, parameters: Parameters) -> Array:
+    count = message.integer("count", 0, parameters.receiver_size)
+    return np.frombuffer(message.get_bytes("elements", 32 * count), np.uint8).reshape(count, 32)
+
+
+def batches(description: str, count: int) -> Iterator[slice]:
+    """The OPRF works on this many items at a time, so that it shows progress and sees Ctrl-C."""
+    return progress.slices(description, count, 4096)

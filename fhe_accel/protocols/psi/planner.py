@@ -66,7 +66,7 @@ class _Candidate:
 def choose_parameters(
     sender_size: int, receiver_size: int, *, encryption: bfv.Parameters | None = None
 ) -> Parameters:
-    """Parameters for sets of at most these sizes, such that a run errs with probability 2^-40 or less.
+    """Parameters for sets of at most these sizes. A run errs with probability 2^-40 or less.
 
     The BFV parameters are chosen too, within the 2024 security guidelines, unless they are given.
     """
@@ -87,7 +87,7 @@ def choose_parameters(
                 except ParameterError:
                     continue
     raise ParameterError(
-        f"These BFV parameters cannot intersect {sender_size:,} items with {receiver_size:,} exactly: "
+        f"These BFV parameters cannot intersect {sender_size:,} items with {receiver_size:,}: "
         "Q is too small for the noise, or plain_modulus is outside what slices can use. "
         "Leave the choice to choose_parameters, or use a larger degree."
     )
@@ -131,11 +131,11 @@ def _candidates(degree: int, t: int, sender_size: int, receiver_size: int) -> It
         found = 0
         for parts in _ladder(math.ceil(capacity / MAX_ROOTS), capacity):
             shapes = [
-                (baby, giant)
-                for giant in _GIANT_STEPS
-                if (baby := math.ceil(capacity / parts / giant)) >= giant
-                and baby * giant <= MAX_ROOTS
-                and bounds.false_positive_log2(receiver_size, parts, baby * giant, slices, t)
+                (low, high)
+                for high in _GIANT_STEPS
+                if (low := math.ceil(capacity / parts / high)) >= high
+                and low * high <= MAX_ROOTS
+                and bounds.false_positive_log2(receiver_size, parts, low * high, slices, t)
                 <= _FALSE_POSITIVE_LOG2
             ]
             for steps in shapes:

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from ... import kernels, progress
+from ... import kernels
 from ...errors import ProtocolError
 from ...kernels import Array
 from ...ring.sampling import Stream
@@ -12,7 +12,6 @@ from ...schemes import oprf, rlwe
 from ...schemes.bfv import encoder
 from . import hashing, messages
 from .parameters import Parameters
-from .sender import OPRF_BATCH
 
 
 class Receiver:
@@ -35,19 +34,20 @@ class Receiver:
         self._secret = rlwe.Secret(
             lattice, self._stream.derive("secret").ternary((lattice.degree,))
         )
+        self._request: str | None = None
         self._table: Array | None = None
         self._hits: dict[int, Array] = {}
-
-    def _batches(self, description: str) -> Iterator[slice]:
-        for rows in progress.chunks(description, range(len(self._items)), OPRF_BATCH):
-            yield slice(rows[0], rows[-1] + 1)
 
     def request(self) -> bytes:
         """The blinded items."""
         blinded = np.empty((len(self._items), 32), np.uint8)
-        for batch in self._batches("Blinding the receiver's items"):
+        for batch in messages.batches("Blinding the receiver's items", len(self._items)):
             blinded[batch] = oprf.blind(self._inputs[batch], self._blinds[batch])
-        return messages.write_elements(messages.REQUEST, self.parameters, blinded)
+        request = messages.write_elements(
+            messages.writer(messages.REQUEST, self.parameters), blinded
+        )
+        self._request = messages.digest(request)
+        return request
 
     def keys(self) -> bytes:
         """The evaluation key, if the sender needs one."""
@@ -65,13 +65,12 @@ class Receiver:
             raise ProtocolError(
                 "This receiver has made its queries. Make a new one for another run."
             )
-        evaluated = messages.read_elements(messages.RESPONSE, p, response)
-        if len(evaluated) != len(self._items):
-            raise ProtocolError(
-                f"The OPRF response has {len(evaluated)} items, not {len(self._items)}."
-            )
+        reader = messages.reader(messages.RESPONSE, p, response)
+        evaluated = messages.read_elements(reader, p)
+        if reader.field("request", str) != self._request or len(evaluated) != len(self._items):
+            raise ProtocolError("This OPRF response answers another request.")
         outputs = np.empty((len(evaluated), 64), np.uint8)
-        for batch in self._batches("Unblinding the receiver's items"):
+        for batch in messages.batches("Unblinding the receiver's items", len(self._items)):
             outputs[batch] = oprf.finalize(
                 self._inputs[batch], self._blinds[batch], evaluated[batch]
             )

@@ -12,8 +12,6 @@ from ...schemes import oprf, rlwe
 from . import evaluation, hashing, messages
 from .parameters import Parameters
 
-OPRF_BATCH = 4096
-
 
 class Sender:
     """Prepares its table when it is made, and then answers a receiver's messages."""
@@ -25,10 +23,10 @@ class Sender:
         distinct = hashing.distinct_items(items, parameters.sender_size, "sender")
         self._key = oprf.derive_key(Stream.root(seed).derive("psi sender", "key").read(32))
         self._relinearisation: rlwe.Seeded | None = None
-        outputs = [np.empty((0, 64), np.uint8)]
-        for chunk in progress.chunks("Hashing the sender's items", distinct, OPRF_BATCH):
-            outputs.append(oprf.evaluate(self._key, hashing.oprf_inputs(chunk)))
-        self._bundles = self._prepare(np.concatenate(outputs))
+        outputs = np.empty((len(distinct), 64), np.uint8)
+        for batch in messages.batches("Hashing the sender's items", len(distinct)):
+            outputs[batch] = oprf.evaluate(self._key, hashing.oprf_inputs(distinct[batch]))
+        self._bundles = self._prepare(outputs)
 
     def _prepare(self, outputs: Array) -> list[evaluation.Polynomials]:
         p = self.parameters
@@ -52,12 +50,13 @@ class Sender:
 
     def respond(self, request: bytes) -> bytes:
         """Answer the OPRF request."""
-        blinded = messages.read_elements(messages.REQUEST, self.parameters, request)
+        p = self.parameters
+        blinded = messages.read_elements(messages.reader(messages.REQUEST, p, request), p)
         evaluated = np.empty_like(blinded)
-        for rows in progress.chunks("Answering the OPRF", range(len(blinded)), OPRF_BATCH):
-            batch = slice(rows[0], rows[-1] + 1)
+        for batch in messages.batches("Answering the OPRF", len(blinded)):
             evaluated[batch] = oprf.blind_evaluate(self._key, blinded[batch])
-        return messages.write_elements(messages.RESPONSE, self.parameters, evaluated)
+        response = messages.writer(messages.RESPONSE, p, request=messages.digest(request))
+        return messages.write_elements(response, evaluated)
 
     def accept_keys(self, message: bytes) -> None:
         """Take the evaluation key for the queries that follow."""

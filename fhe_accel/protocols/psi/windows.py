@@ -28,7 +28,8 @@ class Window:
 
     @property
     def sources(self) -> list[int]:
-        sources, weight = [], 1
+        sources: list[int] = []
+        weight = 1
         while weight <= self.top:
             sources += range(weight, min(weight * self.base, self.top + 1), weight)
             weight *= self.base

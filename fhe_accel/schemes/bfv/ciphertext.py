@@ -142,7 +142,7 @@ class Ciphertext:
         return self._sum(other, kernels.subtract)
 
     def __rsub__(self, other: Any) -> Ciphertext:
-        return -self + other
+        return (-self)._sum(other, kernels.add)
 
     def __neg__(self) -> Ciphertext:
         return self * -1
@@ -204,7 +204,7 @@ class Ciphertext:
         return self._result("Relinearising", noise, parts, transformed=False)
 
     def rotate(self, steps: int) -> Ciphertext:
-        """Move slot i + `steps` to slot i. The slots are two rows of N/2, and each row is a cycle."""
+        """Move slot i + `steps` to slot i. The slots are two rows of N/2, and each is a cycle."""
         exponent = rotation_exponent(self.parameters, steps)
         return self if exponent == 1 else self._substitute(exponent, f"rotations=[{steps}]")
 

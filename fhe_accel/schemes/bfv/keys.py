@@ -108,7 +108,7 @@ class PublicKey(_Key):
         return self._substitutions[exponent]
 
     def encrypt(self, values: Any, *, reduce: bool = False) -> Ciphertext:
-        """Encrypt an integer, or an array of up to N. Each lies in -t/2 to t - 1, unless `reduce`."""
+        """Encrypt an integer or an array of up to N, each from -t/2 to t - 1 unless `reduce`."""
         phase, shape = self._phase_of(values, reduce)
         zero = rlwe.encrypt_zero(self._encryption, self._source.fresh())
         parts = rlwe.add_to_body(self._encryption.basis, zero, phase)
@@ -151,7 +151,7 @@ class PublicKey(_Key):
 
 
 class SecretKey(_Key):
-    """Decrypts, and encrypts with less noise and half the stored size. `public` is its public key."""
+    """Decrypts, and encrypts with less noise and half the stored size. It carries `public`."""
 
     KIND = "BFV secret key"
 

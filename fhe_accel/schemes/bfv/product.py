@@ -32,7 +32,7 @@ class Multiplier:
         return np.concatenate([parts, kernels.ntt(self.auxiliary, extension)], axis=-2)
 
     def dot(self, a: Array, b: Array) -> Array:
-        """sum_term a b for extended `[..., term, 2, limb, coefficient]`, as three parts modulo Q."""
+        """sum_term a b of extended `[..., term, 2, limb, coefficient]`, as three parts mod Q."""
         tensor = kernels.intt(self.wide, kernels.tensor(self.wide, a, b))
         low, high = tensor[..., : len(self.basis), :], tensor[..., len(self.basis) :, :]
         scaled = kernels.divide(self.auxiliary, self.basis, high, low, self.plain_modulus)

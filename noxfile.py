@@ -1,0 +1,112 @@
+"""`nox` runs the linters and the tests. `nox --list` shows the other commands."""
+
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+import nox
+
+nox.options.sessions = ["check"]
+nox.options.default_venv_backend = "venv"
+
+CARGO = "--manifest-path", "native/Cargo.toml"
+SIMULATORS = {"iverilog": "ICARUS", "verilator": "VERILATOR"}
+
+
+def conda() -> str | None:
+    return next(filter(shutil.which, ("micromamba", "mamba", "conda")), None)
+
+
+def conda_create(session: nox.Session, prefix: Path, *packages: str) -> None:
+    channel = "--override-channels", "--channel", "conda-forge"
+    command = str(conda()), "create", "--yes", "--quiet", "--prefix", str(prefix)
+    session.run(*command, *channel, *packages, external=True)
+
+
+def cache_folder(session: nox.Session) -> Path:
+    program = "from fhe_accel.backends.rtl.cache import cache_folder; print(cache_folder())"
+    return Path(
+        subprocess.check_output([f"{session.bin}/python", "-c", program], text=True).strip()
+    )
+
+
+def install_simulators(session: nox.Session) -> None:
+    """Get whichever of Icarus and Verilator is missing or too old, from conda-forge or Debian."""
+    prefix = Path(session.cache_dir, "simulators").absolute()
+    # It goes last, so that the Python in that folder shadows nothing.
+    session.env["PATH"] = os.pathsep.join([session.bin, os.environ["PATH"], str(prefix / "bin")])
+
+    def is_missing(package: str) -> bool:
+        program = f"from fhe_accel.backends.rtl import tools; tools.{SIMULATORS[package]}.find()"
+        environment = {**os.environ, "PATH": session.env["PATH"]}
+        command = [f"{session.bin}/python", "-c", program]
+        return subprocess.run(command, env=environment, capture_output=True).returncode != 0
+
+    if any(map(is_missing, SIMULATORS)) and conda():
+        shutil.rmtree(prefix, ignore_errors=True)
+        conda_create(session, prefix, "iverilog", "verilator>=5.036")
+    elif is_missing("iverilog") and shutil.which("apt-get"):
+        apt = ["apt-get"] if os.geteuid() == 0 else ["sudo", "apt-get"]
+        session.run(*apt, "update", external=True)
+        session.run(*apt, "install", "--yes", "iverilog", external=True)
+    if is_missing("iverilog"):
+        session.error("Install Icarus Verilog, or micromamba so that this command can.")
+
+
+def run_linters(session: nox.Session) -> None:
+    session.run("ruff", "check")
+    session.run("ruff", "format", "--check")
+    session.run("mypy")
+    session.run("lint-imports")
+    session.run("cargo", "fmt", "--check", *CARGO, external=True)
+    session.run(
+        "cargo", "clippy", "--release", "--locked", *CARGO, "--", "-Dwarnings", external=True
+    )
+
+
+def run_tests(session: nox.Session, *options: str) -> None:
+    install_simulators(session)
+    session.run("pytest", "--numprocesses=auto", "--dist=worksteal", *options, *session.posargs)
+
+
+@nox.session
+def check(session: nox.Session) -> None:
+    """The linters and then the tests, in one environment."""
+    session.install("-e", ".[test,lint]")
+    run_linters(session)
+    run_tests(session)
+
+
+@nox.session
+def lint(session: nox.Session) -> None:
+    """ruff, mypy, import-linter, rustfmt and clippy."""
+    session.install("-e", ".[lint]")
+    run_linters(session)
+
+
+@nox.session
+def tests(session: nox.Session) -> None:
+    """The tests. Arguments after -- go to pytest."""
+    session.install("-e", ".[test]")
+    run_tests(session)
+
+
+@nox.session
+def full(session: nox.Session) -> None:
+    """The full-size runs."""
+    session.install("-e", ".[test]")
+    run_tests(session, "-m", "full")
+
+
+@nox.session
+def peers(session: nox.Session) -> None:
+    """Install the benchmark's peers, and run `fhe-accel bench`."""
+    session.install("-e", ".", "tenseal")
+    if not conda():
+        session.error("APSI's wheel needs Python 3.10. Install micromamba, which can supply it.")
+    prefix = cache_folder(session) / "peers/apsi"
+    if not (prefix / "bin/python").exists():
+        conda_create(session, prefix, "python=3.10", "pip")
+    session.run(str(prefix / "bin/python"), "-m", "pip", "install", "apsi==0.1.2", external=True)
+    session.run("fhe-accel", "bench", *session.posargs)

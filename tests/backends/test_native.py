@@ -1,0 +1,84 @@
+import multiprocessing
+import threading
+import time
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+import fhe_accel as fa
+from fhe_accel import kernels
+from fhe_accel.backends.native import cpu_paths
+from fhe_accel.schemes import bfv, oprf
+from fhe_accel.testing import schoolbook
+
+each_path = pytest.mark.parametrize("path", [f"native:{path}" for path in cpu_paths()])
+
+
+@each_path
+@pytest.mark.parametrize("degree", [2**k for k in range(1, 15)] + [65536])
+def test_every_path_matches_the_reference(path, degree):
+    primes = fa.ntt_primes(degree, [30, 24, 31, 32, 33, 62, 63])
+    for moduli in (primes[:4], [*primes, fa.GOLDILOCKS]):
+        ring = fa.Ring(degree, moduli)
+        a = ring.random(2, seed=degree)
+        a[1] = np.array(moduli, np.uint64)[:, None] - np.uint64(1)
+        with fa.use_backend(path, check=True):
+            product = ring.multiply(a, a[0])
+            ring.automorphism(ring.subtract(ring.add(a, a[::-1]), a[0]), 5)
+            assert_array_equal(ring.ntt(ring.intt(a)), a)
+        if degree <= 256:
+            assert_array_equal(product, schoolbook(a, a[0], moduli))
+
+
+@each_path
+@pytest.mark.parametrize("threads", [1, 3])
+def test_composites_match_the_reference_on_every_path(path, threads):
+    with fa.use_backend(path, check=True, threads=threads):
+        keys = bfv.keygen(bfv.PRESETS["n8192"], seed=1, rotations=[1])
+        x = keys.public.encrypt([1, 2, 3])
+        assert keys.secret.decrypt((x * x).switch_modulus(2).rotate(1)).tolist() == [4, 9, 0]
+        ring = fa.Ring(2048, fa.ntt_primes(2048, [30]))
+        kernels.from_roots(ring.basis, ring.random(3, 9, seed=1))
+
+
+def test_a_missing_path_or_bad_thread_count_is_named():
+    with pytest.raises(fa.InputError, match="native:portable"):
+        fa.use_backend("native:altivec").__enter__()
+    with pytest.raises(fa.InputError, match="threads must be at least 1"):
+        fa.use_backend(threads=0).__enter__()
+
+
+def test_python_runs_while_a_kernel_does():
+    uniform, scalar = np.ones((6000, 64), np.uint8), np.ones((1, 32), np.uint8)
+    span, ticks = [], []
+
+    def work():
+        with fa.use_backend("native", threads=1):
+            span.append(time.perf_counter())
+            kernels.ristretto_map_multiply(uniform, scalar)
+            span.append(time.perf_counter())
+
+    (thread := threading.Thread(target=work)).start()
+    while thread.is_alive():
+        ticks.append(time.perf_counter())
+        time.sleep(0.001)
+    third = (span[1] - span[0]) / 3
+    assert any(span[0] + third < tick < span[1] - third for tick in ticks)
+
+
+def evaluate_on_threads():
+    with fa.use_backend("native", threads=2):
+        return oprf.evaluate(5, [b"%d" % i for i in range(300)]).tobytes()
+
+
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+def test_a_forked_child_does_not_wait_for_its_parents_threads():
+    expected = evaluate_on_threads()
+    child = multiprocessing.get_context("fork").Process(
+        target=lambda: exit(evaluate_on_threads() != expected)
+    )
+    child.start()
+    child.join(60)
+    child.kill()
+    assert child.exitcode == 0

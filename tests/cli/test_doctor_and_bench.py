@@ -1,0 +1,36 @@
+import json
+import os
+
+from support import command
+
+
+def test_doctor_tries_every_backend(cli):
+    outcome = cli("doctor", "--run")
+    states = {line.split()[0]: line.split()[1] for line in outcome.out.splitlines()}
+    assert (outcome.code, states["reference"], states["native"], states["rtl"]) == (
+        0,
+        "ok",
+        "ok",
+        "ok",
+    )
+
+
+def test_doctor_names_what_is_missing_and_its_remedy():
+    outcome = command("doctor", env={**os.environ, "PATH": "", "CXX": ""})
+    assert outcome.returncode == 1
+    assert "C++ compiler, and none was found. Install g++" in outcome.stdout
+    assert "Install iverilog" in outcome.stdout
+
+
+def test_bench_measures_both_sides_or_says_that_the_peer_is_missing(cli, monkeypatch):
+    monkeypatch.setenv("FHE_ACCEL_APSI_PYTHON", "/no/such/python")
+    ntt, product, psi = json.loads(cli("bench", "--quick", "--json").out)["rows"]
+    for row in (ntt, product):
+        assert (
+            row["ratio"]
+            == sorted(b / a for a, b in zip(row["ours"], row["theirs"], strict=True))[1]
+        )
+    assert (psi["ratio"], psi["theirs"], "nox -s peers" in psi["missing"]) == (None, [], True)
+    assert psi["our_figures"]["traffic MB"] > 0
+    assert "x as fast" in cli("bench", "ntt", "--quick").out
+    assert cli("bench", "sorting").code == 2

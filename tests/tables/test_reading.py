@@ -1,0 +1,184 @@
+import csv
+import datetime
+import io
+import zipfile
+
+import openpyxl
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+import fhe_accel as fa
+from fhe_accel.tables import binary
+from fhe_accel.tables.output import render
+from fhe_accel.tables.pair import read_pair
+from fhe_accel.tables.source import ReadOptions
+
+ROWS = [["note", "Key"], ["a, b; c", "007"], ["two\nlines", "NA"], ["", "Zoë"], ['say "hi"', "7"]]
+KEYS = ["007", "NA", "Zoë", "7"]
+
+
+def delimited(rows=ROWS, **dialect):
+    csv.writer(text := io.StringIO(), **{"lineterminator": "\n", **dialect}).writerows(rows)
+    return text.getvalue()
+
+
+def workbook(*sheets, edit=lambda sheet: None):
+    book = openpyxl.Workbook()
+    book.remove(book.active)
+    for number, rows in enumerate(sheets):
+        sheet = book.create_sheet(f"S{number}")
+        for row in rows:
+            sheet.append(row)
+        edit(sheet)
+    book.save(content := io.BytesIO())
+    return content.getvalue()
+
+
+def parquet(**columns):
+    pq.write_table(pa.table(columns), content := io.BytesIO())
+    return content.getvalue()
+
+
+@pytest.fixture
+def read(tmp_path):
+    def keys(content, name="t.csv", columns=("key",), other=("o.txt", "item"), **options):
+        paths = tmp_path / name, tmp_path / other[0]
+        paths[0].write_bytes(content.encode() if isinstance(content, str) else content)
+        paths[1].write_text(other[1])
+        table, _ = read_pair(paths, (columns, columns), ReadOptions(**options), [])
+        return [key.decode() for key in table.keys(False) if key]
+
+    return keys
+
+
+CLEAN = delimited()
+VARIANTS = {
+    "clean.csv": CLEAN,
+    **{f"separator {ord(mark)}.csv": delimited(delimiter=mark) for mark in ";\t|"},
+    "tabs.tsv": delimited(delimiter="\t"),
+    "export.txt": delimited(delimiter="\t").encode("utf-16"),
+    "no suffix": CLEAN,
+    **{
+        f"{codec}.csv": CLEAN.encode(codec)
+        for codec in ("utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
+    },
+    "crlf.csv": delimited(lineterminator="\r\n"),
+    "cr.csv": CLEAN.replace("\n", "\r"),
+    "quoted.csv": delimited(quoting=csv.QUOTE_ALL),
+    "spaced.csv": delimited(quoting=csv.QUOTE_ALL).replace('","', '", "'),
+    "sep line.csv": "sep=~\r\n" + delimited(delimiter="~"),
+    "title.csv": "Report, 2024; final\n\n" + CLEAN,
+    "padded title.csv": "Key,\n,\n" + CLEAN,
+    "empty rows.csv": "\n" + CLEAN.replace("NA\n", "NA\n\n,\n") + "\n\n",
+    "no last newline.csv": CLEAN.rstrip(),
+    "upper header.csv": CLEAN.replace("note,Key", " NOTE , KEY "),
+    "padded keys.csv": CLEAN.replace("007", " 007\u00a0").replace("ë", "e\u0308"),
+    "empty columns.csv": delimited([["", *row, "", ""] for row in ROWS]),
+    "book.xlsx": workbook(ROWS),
+    "titled.xlsx": workbook(
+        [], [["Title"], [], *([None, *row] for row in ROWS)], [["other"], ["x"]]
+    ),
+    "book named.csv": workbook(ROWS),
+    "table.parquet": parquet(note=list("abcde"), Key=[*KEYS, None]),
+}
+
+
+@pytest.mark.parametrize("name", VARIANTS)
+def test_every_variant_gives_the_clean_keys(read, name):
+    assert read(VARIANTS[name], name) == KEYS
+
+
+@pytest.mark.parametrize("name", ["list.txt", "words"])
+def test_a_list_has_one_item_a_line(read, name):
+    content = 'key\r\n a,b \n\n"c\rd\x0ce\n'.encode("utf-16")
+    assert read(content, name, columns=()) == ["key", "a,b", '"c', "d\x0ce"]
+
+
+@pytest.mark.parametrize(
+    "content", ["", "\ufeff\n \n", "key\n", "sep=;\n", ",,\n", workbook([]), parquet(key=[])]
+)
+def test_an_empty_file_is_an_empty_set(read, content):
+    assert read(content) == []
+
+
+def test_one_column_may_hold_any_separator(read):
+    assert read("key\nLee, Ann\nb\n") == read('key\n"Lee, Ann"\nb\n') == ["Lee, Ann", "b"]
+    assert read("key\na;b\nc|d\n", columns=()) == ["a;b", "c|d"]
+
+
+def test_typed_cells_read_as_a_spreadsheet_shows_them(read):
+    def pad(sheet):
+        sheet["A2"].number_format = "000"
+
+    cells = [["key"], [7], [8.0], [1.5], [datetime.datetime(2024, 1, 2)], [123456789012345]]
+    assert read(workbook(cells, edit=pad)) == ["007", "8", "1.5", "2024-01-02", "123456789012345"]
+    assert read(parquet(key=[2**63 - 1, None])) == [str(2**63 - 1)]
+    assert read(parquet(key=[3.0, float("nan")])) == ["3"]
+
+
+def test_the_key_is_inferred_only_when_it_is_plain(read):
+    assert read(CLEAN, columns=(), other=("o.csv", "KEY;x\n1;2\n")) == KEYS
+    assert read("id\n1\n", columns=(), other=("o.csv", "number\n1\n")) == ["1"]
+    assert read("Our list\n\nid\n1\n", columns=(), other=("o.csv", "id\n1\n")) == ["1"]
+    with pytest.raises(fa.InputError, match=r"--column.*'note', 'Key'"):
+        read(CLEAN, columns=(), other=("o.csv", CLEAN))
+    with pytest.raises(fa.InputError, match=r"'ann' in row 1 may be a header.*--no-header"):
+        read("ann\nbob\n", columns=(), other=("o.txt", "cy\nann\n"))
+
+
+def test_options_settle_ambiguities(read):
+    assert read("ann,1\nbob,2\n", columns=["2"], header=False) == ["1", "2"]
+    assert read("key\nЯщфицы\n".encode("cp1251"), encoding="cp1251") == ["Ящфицы"]
+    assert read(workbook(ROWS, [["key"], ["x"]]), "b.xlsx", sheet="s1") == ["x"]
+    assert read("a,key,b;key\n1,2,3;4\n", separator=";") == ["4"]
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ("name;mail\nann;a\n", "no column 'key'. Its columns are: 'name', 'mail'"),
+        ("a,b\n1,2\nkey,3\n4,5\n", "no column 'key'"),
+        ("key,key\n1,2\n", "2 columns named"),
+        ("a,key,b;key\n1,2,3;4\n", "separator could be"),
+        ("name,key\nLee, Ann,7\n", "line 2: 3 cells"),
+        ('key,b\n"1,2\n3,4\n', "line 2: a quote is never closed"),
+        ('key,b\n1,"x\n2,y\n3,"z\n', "line 2"),
+        ("key\n" + "x" * 200_000, "line 2: a cell is over"),
+        (b"key\ncaf\xc3\xa9\ncaf\xe9\n", "line 3.*ambiguous"),
+        ("key\nЯщфицы\n".encode("cp1251"), "--encoding"),
+        ("key\nabc".encode("utf-16")[:-1], "not valid UTF-16"),
+        (bytes(range(256)) * 4, "not valid|no text file"),
+        (b"key\nab\x00c\n", "not valid|no text file"),
+        (b"key,note\nab\x00c,hello\n1\n", "not valid|no text file"),
+        (b"\xd0\xcf\x11\xe0", "old .xls"),
+        (workbook(ROWS)[:-50], "not a readable xlsx"),
+        (b"PAR1 nonsense PAR1", "not a readable Parquet"),
+        (workbook(ROWS, ROWS), "sheet could be 'S0' or 'S1'"),
+        (workbook([["key"], [1234567890123456789]]), "row 2.*too large to keep"),
+        (workbook([["key"], ["=1+1"]]), "no saved value"),
+        (workbook([["key"], ["#N/A"]]), "spreadsheet error"),
+        (parquet(key=[[1]]), "is a list"),
+    ],
+    ids=lambda value: value[:25] if isinstance(value, str) else "bytes",
+)
+def test_ambiguous_or_damaged_files_name_their_cause(read, content, cause):
+    with pytest.raises(fa.InputError, match=cause):
+        read(content)
+
+
+def test_oversized_files_are_refused(read, monkeypatch):
+    with zipfile.ZipFile(bomb := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("sheet", bytes(100_000))
+    monkeypatch.setattr(binary, "MAX_BYTES", 50_000)
+    monkeypatch.setattr(binary, "MAX_ROWS", 10)
+    for content in ("x" * 50_001, bomb.getvalue(), "key\n" * 20, parquet(key=[1] * 11)):
+        with pytest.raises(fa.InputError, match="too large"):
+            read(content)
+
+
+def test_formulas_are_disarmed_and_numbers_are_not():
+    cells = ["=1+1", "@SUM(A1)", "+cmd", "-2+3", " =x", "\t=x", "-5", "+1.5e3", "a=b", "x\r=y"]
+    expected = [f"'{cell}" for cell in cells[:6]] + cells[6:]
+    assert list(csv.reader(io.StringIO(render([cells]), newline=""))) == [expected]
+    assert list(csv.reader(io.StringIO(render([cells], escape=False), newline=""))) == [cells]

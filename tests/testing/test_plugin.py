@@ -1,0 +1,70 @@
+"""The plugin as another project's suite meets it."""
+
+import pytest
+from support import require
+
+SUITE = """
+import pytest
+from hypothesis import given, settings
+from numpy.testing import assert_array_equal
+import fhe_accel as fa
+from fhe_accel.testing import schoolbook, strategies
+
+RING = fa.Ring(8, [17])
+
+@settings(max_examples=10, derandomize=True)
+@given(strategies.polynomial_pairs(RING))
+def test_product(backend, pair):
+    assert_array_equal(RING.multiply(*pair), schoolbook(*pair, RING.moduli))
+
+def test_without_the_fixture():
+    assert RING.automorphism([[0, 1, 0, 0, 0, 0, 0, 0]], 9).tolist() == [[0, 16, 0, 0, 0, 0, 0, 0]]
+
+@pytest.mark.large
+def test_large(backend_run):
+    assert backend_run.backend == "native"
+"""
+
+BROKEN = """
+from hypothesis import given, settings
+import fhe_accel as fa
+from fhe_accel import hdl
+from fhe_accel.testing import strategies
+
+RING = fa.Ring(8, [17])
+
+class Broken(hdl.ModAdd):
+    def lane(self, m, a, b):
+        return super().lane(m, a | (a == 8), b)
+
+@settings(derandomize=True)
+@given(strategies.polynomials(RING))
+def test_adding_zero(backend, a):
+    with fa.use_backend(backend, cores={"modadd": Broken}):
+        assert RING.add(a, 0 * a).tolist() == a.tolist()
+"""
+
+
+def test_a_users_suite_runs_on_rtl(pytester, simulator):
+    pytester.makepyfile(SUITE)
+    result = pytester.runpytest_subprocess("--backend", simulator, "--lockstep")
+    result.assert_outcomes(passed=2, skipped=1)
+    result.stdout.fnmatch_lines(
+        [f"{simulator}: 1 of 2 tests reached RTL, * on the host: automorphism."]
+    )
+
+
+def test_the_default_is_native_and_backends_can_be_repeated(pytester):
+    pytester.makepyfile(SUITE)
+    pytester.runpytest_subprocess().assert_outcomes(passed=3)
+    pytester.runpytest_subprocess("--backend=native", "--backend=reference").assert_outcomes(
+        passed=4
+    )
+    assert pytester.runpytest_subprocess("--backend=fpga").ret == pytest.ExitCode.USAGE_ERROR
+
+
+def test_a_failure_on_rtl_shrinks(pytester):
+    pytester.makepyfile(BROKEN)
+    result = pytester.runpytest_subprocess("--backend", require("rtl:icarus"))
+    result.assert_outcomes(failed=1)
+    result.stdout.re_match_lines([r".*a=array\(\[\[[08, ]*\]\]"])
