@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from .. import _native
 from ..errors import InputError
 from ..kernels import Array, Backend, Basis, rns
 from ..numbers import integer, negacyclic_root
+from . import _native
 
 MAX_THREADS = 1024
 _CACHE_LINE = 64

@@ -133,9 +133,7 @@ def _summarise(report: "Report") -> None:
         ("Sender", report.sender_items, report.sender_duplicates, report.sender_skipped),
         ("Receiver", report.receiver_items, report.receiver_duplicates, report.receiver_skipped),
     ):
-        say(
-            f"{party}: {items:,} distinct keys, {repeats:,} repeats, {skipped:,} empty keys skipped."
-        )
+        say(f"{party}: {items:,} keys, {repeats:,} repeats, {skipped:,} empty and skipped.")
     traffic = (report.bytes_to_sender + report.bytes_to_receiver) / 1e6
     say(
         f"{report.matches:,} matches in {report.matching_rows:,} rows. "

@@ -66,6 +66,6 @@ def diagnose(*, run: bool = False) -> list[Finding]:
         "native": lambda: f"paths {', '.join(cpu_paths())}; {cpu_count()} threads",
         **{name: simulator.require for name, simulator in SIMULATORS.items()},
     }
-    system = f"{__version__} on Python {platform.python_version()}, {platform.system()} {platform.machine()}"
+    system = f"{__version__} on Python {platform.python_version()}, {platform.machine()}"
     findings = [_examine(name, describe, run) for name, describe in backends.items()]
     return [Finding("fhe_accel", "ok", system), *findings, _cache()]

@@ -25,7 +25,7 @@ use rns::{Conversion, KeySwitch, Scratch};
 use workers::Workers;
 
 /// One CPU path and a number of threads. In lists of moduli, zero stands for 2^64.
-#[pyclass(frozen, module = "fhe_accel._native")]
+#[pyclass(frozen, module = "fhe_accel.backends._native")]
 struct Engine {
     path: Path,
     workers: Workers,

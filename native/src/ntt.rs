@@ -15,7 +15,7 @@ enum Method {
     Full([Vec<u64>; 2]),
 }
 
-#[pyclass(frozen, module = "fhe_accel._native")]
+#[pyclass(frozen, module = "fhe_accel.backends._native")]
 pub struct Table {
     modulus: Modulus,
     pub degree: usize,

@@ -17,7 +17,7 @@ type Sum = (u64, Vec<u64>, u64);
 ///
 /// A guard is one such sum that joins the digits. A target sum with one more weight than there are
 /// digits also takes that multiple of its own limb from a second operand.
-#[pyclass(frozen, module = "fhe_accel._native")]
+#[pyclass(frozen, module = "fhe_accel.backends._native")]
 pub struct Conversion {
     digits: Vec<(u64, u64, u64)>,
     guard: Option<Sum>,

@@ -89,7 +89,7 @@ def test_rows_print_in_order_with_repeats(cli, pair):
     paths = pair("ID;x\n007;1\nNA;2\nann;3\n", 'n,id\n"a, b",NA\nc,7\nd,\ne,007\nf,NA\ng,Ann\n')
     outcome = cli("psi", "local", *paths, "--column", "id")
     assert outcome[:2] == (0, 'n,id\n"a, b",NA\ne,007\nf,NA\n')
-    assert "Receiver: 4 distinct keys, 1 repeats, 1 empty keys skipped" in outcome.err
+    assert "Receiver: 4 keys, 1 repeats, 1 empty and skipped" in outcome.err
     assert cli("psi", "local", *paths, "--ignore-case").out.endswith("f,NA\ng,Ann\n")
 
 
