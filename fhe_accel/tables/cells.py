@@ -11,6 +11,7 @@ import numpy as np
 
 _INVISIBLE = "\ufeff\u200b\u2060\u200e\u200f"
 _TRIMMED = _INVISIBLE + "".join(filter(str.isspace, map(chr, range(0x3001))))
+_NO_BREAK = str.maketrans("\u00a0\u2007\u202f", "   ")
 #: A byte that UTF-8 never uses, so no text can imitate the border of two cells.
 _BORDER = b"\xff"
 
@@ -61,13 +62,13 @@ def _float_text(value: Any, exact_below: float) -> str:
 
 
 def normalise(text: str, ignore_case: bool = False) -> str:
-    """Trim surrounding white space, and compose to NFC."""
+    """Trim surrounding white space, make no-break spaces plain, and compose to NFC."""
     text = text.strip(_TRIMMED)
     if text.isascii():
         return text.lower() if ignore_case else text
     if ignore_case:
         text = unicodedata.normalize("NFD", text).casefold()
-    return unicodedata.normalize("NFC", text)
+    return unicodedata.normalize("NFC", text.translate(_NO_BREAK))
 
 
 def to_key(cells: Sequence[str], ignore_case: bool) -> bytes:

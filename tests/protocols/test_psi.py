@@ -122,6 +122,7 @@ def test_keys_are_text():
         "y" * 70_000,
         "y" * 70_001,
     ]
+    assert psi.intersect(["a b"], ["a\u00a0b", "ab"]).positions == [0]
     assert psi.intersect(sender, receiver).positions == [1, 2, 3, 4, 6, 7, 9]
     assert psi.intersect(sender, receiver, ignore_case=True).positions == [1, 2, 3, 4, 5, 6, 7, 9]
     assert psi.intersect(
