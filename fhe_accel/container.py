@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import files
+from .bits import pack_rows, unpack_rows
 from .errors import FormatError
 
 T = TypeVar("T")
@@ -159,22 +160,10 @@ def _pack(values: NDArray[Any], bits: int) -> bytes:
     """A little-endian bit stream. Eight values fill `bits` bytes, so NumPy packs by eights."""
     groups = np.zeros((-(-values.size // 8), 8), np.uint64)
     groups.reshape(-1)[: values.size] = values.reshape(-1)
-    words = np.zeros((len(groups), -(-bits // 8)), "<u8")
-    for place in range(8):
-        word, shift = divmod(place * bits, 64)
-        words[:, word] |= groups[:, place] << np.uint64(shift)
-        if shift + bits > 64:
-            words[:, word + 1] |= groups[:, place] >> np.uint64(64 - shift)
-    return words.view(np.uint8)[:, :bits].tobytes()
+    return pack_rows(groups, bits, -(-bits // 8)).view(np.uint8)[:, :bits].tobytes()
 
 
 def _unpack(content: memoryview, bits: int) -> NDArray[np.uint64]:
     words = np.zeros((len(content) // bits, -(-bits // 8)), "<u8")
     words.view(np.uint8)[:, :bits] = np.frombuffer(content, np.uint8).reshape(-1, bits)
-    groups = np.empty((len(words), 8), np.uint64)
-    for place in range(8):
-        word, shift = divmod(place * bits, 64)
-        groups[:, place] = words[:, word] >> np.uint64(shift)
-        if shift + bits > 64:
-            groups[:, place] |= words[:, word + 1] << np.uint64(64 - shift)
-    return groups.reshape(-1) & np.uint64((1 << bits) - 1)
+    return unpack_rows(words, bits, 8).reshape(-1)

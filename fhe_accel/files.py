@@ -38,6 +38,13 @@ def check_writable(path: PathLike) -> None:
         raise InputError(f"Cannot write {path}: permission denied.")
 
 
+def make_folder(path: PathLike) -> None:
+    try:
+        Path(path).mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"Cannot make the folder {path}: {error.strerror}.") from None
+
+
 def write_bytes(path: PathLike, content: bytes, *, secret: bool = False) -> None:
     """Replace the file whole or leave it as it was. Only its owner can read a secret file."""
     check_writable(path)

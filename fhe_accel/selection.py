@@ -1,17 +1,19 @@
 """Choosing a backend by name, and the record of a run on it."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from .backends.native import MAX_THREADS, Native, cpu_paths
-from .backends.usage import Report
+from .backends.report import DEFAULT_CLOCK_MHZ, Report
+from .backends.tracing import Trace, Tracer
 from .errors import InputError
 from .kernels import Backend, activate
 from .numbers import integer
 
 if TYPE_CHECKING:
+    from .backends.rtl.catalogue import CoreLike
     from .backends.rtl.device import Memory
 
 RTL_BACKENDS = ("rtl", "rtl:icarus", "rtl:verilator")
@@ -27,19 +29,28 @@ def backend_names() -> list[str]:
 class Run:
     """What happened inside a `use_backend` block. It is up to date at any time."""
 
-    def __init__(self, backend: Backend) -> None:
-        self._backend = backend
+    def __init__(self, backend: Backend, trace: Trace | None = None) -> None:
+        self._backend, self._trace = backend, trace
 
     @property
     def backend(self) -> str:
         return self._backend.name
 
-    def report(self) -> Report:
-        """The cycles by kernel and unit. A software backend has none."""
+    @property
+    def trace(self) -> Trace:
+        if self._trace is None:
+            raise InputError("This run has no trace. Use use_backend(..., trace=True).")
+        return self._trace
+
+    def report(self, *, clock_mhz: float = DEFAULT_CLOCK_MHZ, watts: float | None = None) -> Report:
+        """Cycles by kernel and unit, and energy at `watts`. A software backend has no cycles."""
         return Report(
             backend=self.backend,
-            usage=dict(getattr(self._backend, "usage", {})),
+            source=getattr(self._backend, "source", "simulated"),
+            events=list(getattr(self._backend, "events", ())),
             host_calls=dict(getattr(self._backend, "host_calls", {})),
+            clock_mhz=clock_mhz,
+            watts=watts,
         )
 
     @property
@@ -56,7 +67,7 @@ class Run:
         return f"<run on {self.backend}: {self.cycles:,} cycles>"
 
 
-def _make(name: str, threads: int | None, hardware: dict[str, Any]) -> Backend:
+def make_backend(name: str, threads: int | None = None, **hardware: Any) -> Backend:
     if name not in backend_names():
         raise InputError(
             f"There is no backend {name!r} here. Choose from {', '.join(backend_names())}."
@@ -78,34 +89,42 @@ def _make(name: str, threads: int | None, hardware: dict[str, Any]) -> Backend:
 
 
 @contextmanager
+def running_on(backend: Backend, *, check: bool = False, trace: bool = False) -> Iterator[Run]:
+    active, calls = backend, Trace() if trace else None
+    if check:
+        from .backends.lockstep import Lockstep
+
+        active = Lockstep(active)
+    with activate(active if calls is None else Tracer(active, calls)):
+        yield Run(backend, calls)
+
+
+@contextmanager
 def use_backend(
     backend: str | Backend = "native",
     *,
     check: bool = False,
+    trace: bool = False,
     threads: int | None = None,
-    cores: Mapping[str, Callable[..., Any]] | None = None,
+    cores: Mapping[str, "CoreLike"] | None = None,
     memory: "Memory | None" = None,
 ) -> Iterator[Run]:
     """Run the block's kernels on a backend. Every backend gives the same bits.
 
     `backend` is one of `backend_names()`, or a `Backend` of your own. With `check`, each kernel
-    also runs on the reference, and the first difference raises `LockstepError`. `threads` limits
-    the native code. On RTL, `cores` replaces cores by name, and `memory` sets what feeds them.
+    also runs on the reference, and the first difference raises `LockstepError`. With `trace`, the
+    calls are kept in `run.trace`. `threads` limits the native code.
+
+    On RTL, `memory` sets what feeds the cores, and `cores` replaces the core of a role ("ntt",
+    "modmul" or "modadd"). A replacement that never ran raises when the block ends.
 
     The choice holds in the current thread or task. Give another thread a copy of the context
     (`contextvars.copy_context().run`), or it uses the default backend.
     """
-    hardware = {"cores": cores, "memory": memory}
     if not isinstance(backend, Backend):
-        backend = _make(backend, threads, hardware)
-    elif threads or any(hardware.values()):
-        raise InputError(
-            "threads, cores and memory go with a backend's name, not with an instance."
-        )
-    active = backend
-    if check:
-        from .backends.lockstep import Lockstep
-
-        active = Lockstep(backend)
-    with activate(active):
-        yield Run(backend)
+        backend = make_backend(backend, threads, cores=cores, memory=memory)
+    elif threads or cores or memory:
+        raise InputError("Give threads, cores and memory to the backend's own constructor.")
+    with running_on(backend, check=check, trace=trace) as run:
+        yield run
+    backend.finish()

@@ -4,7 +4,18 @@ Every core has an operand stream `i` and a result stream `o`, and is correct und
 back-pressure. Its other inputs are settings, which must hold still while it has work in flight.
 """
 
-from .arithmetic import ModAdd, ModMul
+from .arithmetic import ModAdd, ModMul, Pointwise
+from .multipliers import MontgomeryMul, ShoupMul, SpecialMul
 from .ntt import Ntt
+from .pipeline import register
 
-__all__ = ["ModAdd", "ModMul", "Ntt"]
+__all__ = [
+    "ModAdd",
+    "ModMul",
+    "MontgomeryMul",
+    "Ntt",
+    "Pointwise",
+    "ShoupMul",
+    "SpecialMul",
+    "register",
+]

@@ -25,7 +25,7 @@ def subtract_mod(m: Module, name: str, a: Value, b: Value, modulus: Value) -> Va
 
 
 class Pointwise(wiring.Component):
-    """A fixed pipeline on each of `lanes` operand pairs. It stalls as one when `o` is not ready.
+    """A fixed pipeline in each of `lanes` lanes. It stalls as one when `o` is not ready.
 
     A beat of `i` holds a and then b for each lane, lowest lane first, and a beat of `o` holds one
     word a lane. The issue interval is one cycle.
@@ -33,18 +33,27 @@ class Pointwise(wiring.Component):
 
     #: Cycles from an operand beat to its result.
     latency: int
+    interval = busy = 1
+    operands: tuple[str, ...] = "a", "b"
 
     def __init__(self, settings: dict[str, Any], *, width: int, lanes: int) -> None:
         self.width = width
         self.lanes = rules.in_range("lanes", lanes, 1, 512)
-        pair = data.StructLayout({"a": width, "b": width})
+        operands = data.StructLayout(dict.fromkeys(self.operands, width))
         super().__init__(
             {
                 **settings,
-                "i": In(stream.Signature(data.ArrayLayout(pair, lanes))),
+                "i": In(stream.Signature(data.ArrayLayout(operands, lanes))),
                 "o": Out(stream.Signature(data.ArrayLayout(width, lanes))),
             }
         )
+
+    def accepts(self, modulus: int) -> bool:
+        return modulus <= 1 << self.width
+
+    def settings(self, modulus: int) -> dict[str, int]:
+        """The settings' values for a modulus."""
+        return {"modulus": modulus % (1 << self.width)}
 
     def lane(self, m: Module, a: Value, b: Value) -> Value:
         """One lane's result, `latency` cycles after its operands."""
@@ -54,9 +63,10 @@ class Pointwise(wiring.Component):
         m = Module()
         m.d.comb += self.i.ready.eq(self.o.ready | ~self.o.valid)
         m.d.comb += self.o.valid.eq(valid_after(m, "valid", self.i.valid, self.latency))
-        for number, pair in enumerate(self.i.payload):
+        for number, words in enumerate(self.i.payload):
             m.submodules[f"lane{number}"] = lane = Module()
-            m.d.comb += self.o.payload[number].eq(self.lane(lane, pair.a, pair.b))
+            result = self.lane(lane, *(words[name] for name in self.operands))
+            m.d.comb += self.o.payload[number].eq(result)
         return EnableInserter(self.i.ready)(m)
 
 
@@ -66,14 +76,11 @@ class ModAdd(Pointwise):
     `modulus` is any q from 2 to 2^width, which is written as zero.
     """
 
-    latency = 1
+    role, latency = "modadd", 1
 
     def __init__(self, *, width: int = 32, lanes: int = 1) -> None:
         width = rules.in_range("width", width, 2, MAX_WIDTH)
         super().__init__({"modulus": In(width), "subtract": In(1)}, width=width, lanes=lanes)
-
-    def settings(self, modulus: int) -> dict[str, int]:
-        return {"modulus": modulus % (1 << self.width)}
 
     def lane(self, m: Module, a: Value, b: Value) -> Value:
         total = add_mod(m, "add", a, b, self.modulus)
@@ -86,6 +93,8 @@ class ModMul(Pointwise):
 
     `settings(q)` gives `modulus`, `shift` and `reciprocal` for any q from 2 to 2^width.
     """
+
+    role = "modmul"
 
     def __init__(self, *, width: int = 32, lanes: int = 1) -> None:
         self.multiplier = Barrett(rules.in_range("width", width, 2, MAX_WIDTH))

@@ -2,7 +2,7 @@
 
 import enum
 
-from amaranth import ClockDomain, Const, Instance, Module, Mux, Signal, Value, signed
+from amaranth import ClockDomain, Const, Module, Mux, Signal, Value, signed
 from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
@@ -37,13 +37,14 @@ class Bench(wiring.Component):
     - `bandwidth`, `latency`: bytes a cycle for both directions (0 for no limit), and the cycles
       before the first beat arrives;
     - `patience`: the cycles without a beat that count as a hang;
-    - `cutoff`: if not 0, the cycle at which to walk away from the work in flight.
+    - `cutoff`: if not 0, the cycle at which to walk away from the work in flight;
+    - `eager`: whether to take every result at once, for a core that cannot be stalled.
     """
 
     def __init__(self, core: str, ports: Ports) -> None:
         self.core, self.ports = core, ports
         words = ["stream", "inputs", "outputs", "reset", "input_stalls", "output_stalls", "seed"]
-        words += ["bandwidth", "latency", "patience", "cutoff"]
+        words += ["bandwidth", "latency", "patience", "cutoff", "eager"]
         self.layout = data.StructLayout(
             {**dict.fromkeys(words, 32), "settings": data.StructLayout(ports.settings)}
         )
@@ -67,7 +68,8 @@ class Bench(wiring.Component):
         m.domains.sync = domain = ClockDomain(reset_less=True)
         m.d.comb += domain.clk.eq(self.clk)
         command = data.View(self.layout, self.command[: self.layout.size])
-        core = self._instantiate(m, command)
+        core = self.ports.instantiate(m, self.core, self.clk)
+        m.d.comb += [core[name].eq(command.settings[name]) for name in self.ports.settings]
 
         running, waiting, credit, idle = Signal(), Signal(), Signal(signed(32)), Signal(32)
         random = self._random(m, command, running)
@@ -84,7 +86,7 @@ class Bench(wiring.Component):
 
         all_given = wire(m, "all_given", self.given == command.outputs)
         may_accept = (random[8:16] >= command.output_stalls[:8]) & ~credit[-1]
-        m.d.comb += core["o_ready"].eq(running & ~all_given & may_accept)
+        m.d.comb += core["o_ready"].eq(running & ~all_given & (may_accept | command.eager[0]))
         give = wire(m, "give", core["o_valid"] & core["o_ready"])
         spent += Mux(give, -(-self.ports.output // 8), 0)
         balance = wire(m, "balance", (credit + command.bandwidth - spent)[:32].as_signed())
@@ -126,15 +128,6 @@ class Bench(wiring.Component):
                 count.eq(0) for count in (self.taken, self.given, self.cycles, idle, credit)
             ]
         return m
-
-    def _instantiate(self, m: Module, command: data.View) -> dict[str, Signal]:
-        flat = self.ports.flat()
-        core = {name: Signal(width, name=f"core_{name}") for name, (_, width) in flat.items()}
-        core["clk"] = self.clk
-        m.d.comb += [core[name].eq(command.settings[name]) for name in self.ports.settings]
-        connections = [(direction[0], name, core[name]) for name, (direction, _) in flat.items()]
-        m.submodules.core = Instance(self.core, *connections)
-        return core
 
     def _random(self, m: Module, command: data.View, running: Value) -> Value:
         """Marsaglia's 32-bit xorshift, restarted from the seed for each transaction."""

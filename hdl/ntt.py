@@ -12,7 +12,7 @@ from . import rules
 from .arithmetic import MAX_WIDTH
 from .barrett import Barrett
 from .butterfly import Butterfly
-from .pipeline import register, valid_after, wire
+from .pipeline import UNINITIALISED, register, valid_after, wire
 
 _READ_STAGES = 4  # Address, memory, bank selection and lane routing.
 
@@ -44,13 +44,17 @@ class Ntt(wiring.Component):
     one bit, and so never share a bank.
 
     `latency` is the cycles from a lone polynomial's first beat in to its first beat out, and
-    `interval` is the mean cycles a polynomial in a long batch.
+    `interval` is the mean cycles a polynomial in a long batch. The butterflies work in `busy` of
+    them.
     """
+
+    role = "ntt"
 
     def __init__(self, *, degree: int = 1024, width: int = 32, butterflies: int = 8) -> None:
         self.degree = rules.power_of_two("degree", degree, 2, 1 << 17)
         self.width = rules.in_range("width", width, (2 * degree).bit_length(), MAX_WIDTH)
         self.butterflies = rules.power_of_two("butterflies", butterflies, 1, min(degree // 2, 256))
+        self.lanes = butterflies
         self.butterfly = Butterfly(Barrett(width))
         self.rows = degree // butterflies
         self.steps = self.rows // 2
@@ -62,6 +66,7 @@ class Ntt(wiring.Component):
         self._gap = max(0, self._depth - (self.steps - self.steps // 2))
         work = self.stages * (self.steps + self._gap)
         self.latency = self.rows + work - self._gap + self._depth + 1
+        self.busy = self.stages * self.steps
         self.interval = max(work, (self.latency + self.rows) / 2)
 
         row = stream.Signature(data.ArrayLayout(width, butterflies))
@@ -90,7 +95,12 @@ class Ntt(wiring.Component):
         return m
 
     def _memory(self, m: Module, name: str, depth: int) -> Memory:
-        memory = Memory(shape=self.width * self.butterflies, depth=max(depth, 2), init=[])
+        memory = Memory(
+            shape=self.width * self.butterflies,
+            depth=max(depth, 2),
+            init=[],
+            attrs={UNINITIALISED: 1},
+        )
         m.submodules[name] = memory
         return memory
 

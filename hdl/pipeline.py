@@ -2,6 +2,9 @@
 
 from amaranth import Module, Signal, Value
 
+#: Marks a memory whose initial content does not matter. Large initialisers slow every tool.
+UNINITIALISED = "uninitialised"
+
 
 def register(m: Module, name: str, value: Value, cycles: int = 1) -> Value:
     """`value`, `cycles` clock edges later."""

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from amaranth import ClockDomain, Module, Shape, Value
+from amaranth import ClockDomain, Instance, Module, Shape, Signal, Value
 from amaranth.lib import wiring
 
 from .rules import RuleError
@@ -50,16 +50,28 @@ class Ports:
             ports[f"{name}_ready"] = back, 1
         return ports
 
+    def members(self) -> dict[str, wiring.Member]:
+        """`flat`, as the signature of a component."""
+        flows = {"input": wiring.In, "output": wiring.Out}
+        return {name: flows[way](width) for name, (way, width) in self.flat().items()}
+
+    def instantiate(self, m: Module, module: str, clock: Signal) -> dict[str, Signal]:
+        """Add an instance of a module that has these ports. Returns a signal for each port."""
+        flat = self.flat()
+        core = {name: Signal(width, name=f"core_{name}") for name, (_, width) in flat.items()}
+        core["clk"] = clock
+        m.submodules.core = Instance(
+            module, *((way[0], name, core[name]) for name, (way, _) in flat.items())
+        )
+        return core
+
 
 class Flat(wiring.Component):
     """A core behind its flat ports, ready to be converted."""
 
     def __init__(self, core: wiring.Component) -> None:
         self._core, self._ports = core, Ports.of(core)
-        flows = {"input": wiring.In, "output": wiring.Out}
-        super().__init__(
-            {name: flows[way](width) for name, (way, width) in self._ports.flat().items()}
-        )
+        super().__init__(self._ports.members())
 
     def elaborate(self, platform: object) -> Module:
         m = Module()

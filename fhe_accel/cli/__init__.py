@@ -3,13 +3,14 @@
 import os
 import signal
 import sys
+import warnings
 from typing import Annotated
 
 import typer
 
 from .. import __version__
 from ..errors import Error, InputError
-from . import bench, doctor, psi
+from . import bench, cores, doctor, psi, reproduce, sweep
 from .streams import say
 
 app = typer.Typer(
@@ -20,8 +21,17 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 app.add_typer(psi.app, name="psi")
-app.command()(bench.bench)
-app.command()(doctor.doctor)
+for _command in (
+    cores.cores,
+    cores.emit,
+    cores.verify,
+    cores.synth,
+    sweep.sweep,
+    reproduce.reproduce,
+    bench.bench,
+    doctor.doctor,
+):
+    app.command()(_command)
 
 
 def _show_version(wanted: bool) -> None:
@@ -44,7 +54,11 @@ def main(arguments: list[str] | None = None) -> None:
     # Leaving by an exception lets simulators and half-written files be cleaned up.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))
     try:
-        app(arguments, prog_name="fhe-accel")
+        warnings.showwarning = lambda message, *_, **__: say(f"Warning: {message}")
+        app(
+            cores.with_default_waves(sys.argv[1:] if arguments is None else arguments),
+            prog_name="fhe-accel",
+        )
     except Error as error:
         say(f"Error: {error}")
         sys.exit(2 if isinstance(error, InputError) else 1)

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from .. import progress
+from .options import Json
 from .streams import deliver
 
 
@@ -14,7 +15,7 @@ def bench(
         list[str] | None, typer.Argument(help="ntt, bfv or psi. By default, all.")
     ] = None,
     quick: Annotated[bool, typer.Option("--quick", help="Fewer rounds, and a small PSI.")] = False,
-    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+    as_json: Json = False,
 ) -> None:
     """Time fhe_accel and each installed peer in turn, on one thread each."""
     from ..lab import bench

@@ -10,6 +10,7 @@ from typer import Argument, Option
 
 from .. import files, progress, use_backend
 from ..errors import InputError
+from .options import assignments
 from .streams import deliver, say
 
 if TYPE_CHECKING:
@@ -52,6 +53,9 @@ def local(
     backend: Annotated[
         str, Option(help="reference, native, rtl, rtl:icarus or rtl:verilator.")
     ] = "native",
+    core: Annotated[
+        Names, Option(metavar="ROLE=CORE", help="Replace a core: ntt=file.py:NAME.")
+    ] = None,
     check: Annotated[bool, Option("--check", help="Hold every kernel to the reference.")] = False,
     seed: Annotated[int | None, Option(help="Repeatable randomness, for experiments only.")] = None,
     threads: Annotated[int | None, Option(help="Native threads. By default, every CPU.")] = None,
@@ -76,7 +80,7 @@ def local(
     options = ReadOptions(encoding=encoding, separator=separator, sheet=sheet, header=not no_header)
     columns = sender_column or column or [], receiver_column or column or []
     notes: list[str] = []
-    with use_backend(backend, check=check, threads=threads) as run:
+    with use_backend(backend, check=check, threads=threads, cores=assignments(core)) as run:
         tables = read_pair((sender, receiver), columns, options, notes)
         keys = [table.keys(ignore_case) for table in tables]
         if seed is not None:

@@ -1,5 +1,6 @@
 """How a kernel call reaches a backend."""
 
+import itertools
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -22,6 +23,8 @@ class Backend:
     """
 
     name: str
+    #: Whether it gives placeholders, so that whoever makes operands need not make values either.
+    is_dry = False
     #: Makes the backend that runs outside any `use_backend` block.
     default: ClassVar[Callable[[], "Backend"]]
 
@@ -40,8 +43,19 @@ class Backend:
     def run_missing(self, kernel: "Kernel[...]", operands: tuple[Any, ...]) -> Array:
         raise Error(f"The {self.name} backend has no {kernel.name} kernel.")
 
+    def finish(self) -> None:
+        """Called when a `use_backend` block ends without an error."""
+
 
 _active: ContextVar[Backend | None] = ContextVar("backend", default=None)
+
+_within: ContextVar[tuple[tuple[str, int], ...]] = ContextVar("within", default=())
+_serials = itertools.count()
+
+
+def enclosing_composites() -> tuple[tuple[str, int], ...]:
+    """The composites whose definitions are running, outermost first, each with a serial number."""
+    return _within.get()
 
 
 def active_backend() -> Backend:
@@ -81,8 +95,12 @@ class Kernel(Generic[P]):
 
     def expand(self: "Kernel[...]", backend: Backend, operands: tuple[Any, ...]) -> Array:
         """Evaluate a composite's definition, with every inner kernel on `backend`."""
-        with activate(backend):
-            return self.function(*operands)
+        token = _within.set((*_within.get(), (self.name, next(_serials))))
+        try:
+            with activate(backend):
+                return self.function(*operands)
+        finally:
+            _within.reset(token)
 
     def __repr__(self) -> str:
         return f"<kernel {self.name}>"

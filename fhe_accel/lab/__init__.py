@@ -1,1 +1,28 @@
-"""Tools for experiments."""
+"""The hardware lab (docs/lab.md). Each command of `fhe-accel` is a thin shell over one of these."""
+
+from ..backends.rtl.catalogue import register_core
+from ..backends.rtl.device import Memory
+from ..backends.rtl.outside import VerilogCore
+from .catalogue import core, cores
+from .emission import emit
+from .modelling import dry_run, model
+from .reproduction import reproduce
+from .sweeping import pareto_plot, sweep
+from .synthesis import synth
+from .verification import verify
+
+__all__ = [
+    "Memory",
+    "VerilogCore",
+    "core",
+    "cores",
+    "dry_run",
+    "emit",
+    "model",
+    "pareto_plot",
+    "register_core",
+    "reproduce",
+    "sweep",
+    "synth",
+    "verify",
+]

@@ -13,6 +13,7 @@ import numpy as np
 from .. import kernels
 from ..errors import InputError, MismatchError, ParameterError
 from ..kernels import Array, Basis
+from ..kernels.placeholder import has_values
 from ..numbers import integer, is_ntt_prime, is_power_of_two
 from .sampling import Stream
 from .values import centred_integers, first_outside, integer_array
@@ -129,7 +130,7 @@ class Ring:
                 f"A polynomial of this ring has shape [..., {len(self.moduli)}, {self.degree}] "
                 f"(limb, coefficient), not {list(values.shape)}."
             )
-        if values.dtype.kind == "u" and values.size:
+        if values.dtype.kind == "u" and values.size and has_values(values):
             largest = values.max(axis=-1).reshape(-1, len(self.moduli)).max(axis=0).tolist()
             if all(map(operator.lt, largest, self.moduli)):
                 return values.astype(self.dtype, copy=False)

@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from ..kernels import Array, Basis
+from ..kernels import Array, Basis, active_backend
+from ..kernels.placeholder import placeholder
 from ..numbers import integer
 
 SEED_BYTES = 32
@@ -41,6 +42,8 @@ class Stream:
         """Uniform integers in [0, bound): the stream's masked words that are below the bound."""
         count, mask = int(np.prod(shape)), (1 << (bound - 1).bit_length()) - 1
         word = np.dtype("<u1" if mask < 1 << 8 else "<u4" if mask < 1 << 32 else "<u8")
+        if active_backend().is_dry:
+            return placeholder(shape, word)
         draws = int(count * (mask + 1) / bound * 1.03) + 64
         while True:
             words = np.frombuffer(self.read(draws * word.itemsize), word) & word.type(mask)
@@ -59,6 +62,8 @@ class Stream:
 
     def errors(self, shape: tuple[int, ...]) -> Array:
         """Centred binomial integers in [-21, 21]."""
+        if active_backend().is_dry:
+            return placeholder(shape, np.int8)
         size = int(np.prod(shape))
         draws = np.frombuffer(self.read(6 * size), "<u2").reshape(3, *shape)
         # 42 of the 48 bits count. Their sum less 21 is a difference of two sums of 21 bits.

@@ -1,16 +1,19 @@
 """Between users' integers and residues. These steps encode and decode; they are no kernels."""
 
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from .. import kernels
 from ..errors import InputError
 from ..kernels import Array, Basis
+from ..kernels.placeholder import has_values
 
 
 def integer_array(values: Any, name: str) -> Array:
     """`values` as an array of an integer type, or of Python integers if no such type holds them."""
+    if not has_values(values):
+        return cast(Array, values)
     try:
         array = np.asarray(values)
         # NumPy reads an empty list, or one with both small and 64-bit integers, as floats.
@@ -30,7 +33,9 @@ def integer_array(values: Any, name: str) -> Array:
 
 def first_outside(values: Array, low: int, high: int) -> tuple[list[int], int] | None:
     """The index and value of the first entry that is not in `low..high`."""
-    if values.size == 0 or (int(values.min()) >= low and int(values.max()) <= high):
+    if not has_values(values) or values.size == 0:
+        return None
+    if int(values.min()) >= low and int(values.max()) <= high:
         return None
     flat = next(i for i, value in enumerate(values.flat) if not low <= int(value) <= high)
     return [int(i) for i in np.unravel_index(flat, values.shape)], int(values.flat[flat])

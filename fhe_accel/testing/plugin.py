@@ -5,10 +5,12 @@ from typing import Any
 
 import pytest
 
-from ..errors import Error
-from ..selection import RTL_BACKENDS, Run, use_backend
+from ..errors import Error, InputError
+from ..kernels import Backend
+from ..selection import RTL_BACKENDS, Run, make_backend, running_on
 
 _RUN = pytest.StashKey[Run]()
+_CORES = pytest.StashKey[dict[str, Any]]()
 _USAGE = "fhe_accel_usage"
 
 
@@ -22,11 +24,33 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         "`backend` fixture run on each, and the others on the first.",
     )
     group.addoption("--lockstep", action="store_true", help="Hold every kernel to the reference.")
+    group.addoption(
+        "--core",
+        action="append",
+        default=[],
+        metavar="ROLE=CORE",
+        help="On RTL, replace a core: --core ntt=file.py:NAME. It must be used.",
+    )
     parser.addini("fhe_accel_backends", "The backends to use without --backend.", type="args")
 
 
 def _chosen(config: pytest.Config) -> list[str]:
-    return list(config.getoption("--backend") or config.getini("fhe_accel_backends"))
+    default = ["rtl"] if config.getoption("--core") else config.getini("fhe_accel_backends")
+    return list(config.getoption("--backend") or default)
+
+
+def _make(config: pytest.Config, name: str) -> Backend:
+    return make_backend(name, cores=config.stash[_CORES] if name in RTL_BACKENDS else None)
+
+
+def _load_cores(config: pytest.Config) -> dict[str, Any]:
+    if not (choices := [text.partition("=") for text in config.getoption("--core")]):
+        return {}
+    from ..backends.rtl.catalogue import resolve
+
+    if not set(_chosen(config)) & set(RTL_BACKENDS) or not all(core for _, _, core in choices):
+        raise InputError("--core takes ROLE=CORE, and needs an RTL backend.")
+    return {role: resolve(core, role) for role, _, core in choices}
 
 
 def _backend_of(item: pytest.Item) -> str:
@@ -40,12 +64,12 @@ def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line(
         "markers", "large: too slow for a simulator, so skipped on RTL backends"
     )
-    for name in _chosen(config):
-        try:
-            with use_backend(name):
-                pass
-        except Error as error:
-            raise pytest.UsageError(str(error)) from None
+    try:
+        config.stash[_CORES] = _load_cores(config)
+        for name in _chosen(config):
+            _make(config, name)
+    except Error as error:
+        raise pytest.UsageError(str(error)) from None
     if _chosen(config) or config.getoption("--lockstep"):
         from hypothesis import HealthCheck, settings
 
@@ -83,7 +107,8 @@ def backend_run(request: pytest.FixtureRequest) -> Run:
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_protocol(item: pytest.Item) -> Generator[None, object, object]:
-    with use_backend(_backend_of(item), check=item.config.getoption("--lockstep")) as run:
+    chosen = _make(item.config, _backend_of(item))
+    with running_on(chosen, check=item.config.getoption("--lockstep")) as run:
         item.stash[_RUN] = run
         return (yield)
 
@@ -92,13 +117,40 @@ def pytest_runtest_protocol(item: pytest.Item) -> Generator[None, object, object
 def pytest_runtest_makereport(item: pytest.Item) -> Generator[None, Any, Any]:
     report = yield
     if report.when == "call" and (run := item.stash[_RUN]).backend in RTL_BACKENDS:
-        setattr(report, _USAGE, [run.backend, run.cycles, run.host_kernels])
+        # Plain lists, which pytest-xdist can carry from its workers.
+        setattr(
+            report, _USAGE, [run.backend, run.cycles, run.host_kernels, list(run.report().units)]
+        )
     return report
 
 
-def pytest_terminal_summary(terminalreporter: pytest.TerminalReporter) -> None:
-    reports = (report for group in terminalreporter.stats.values() for report in group)
-    usage = [getattr(report, _USAGE) for report in reports if hasattr(report, _USAGE)]
+def _usage(config: pytest.Config) -> list[Any]:
+    reporter = config.pluginmanager.get_plugin("terminalreporter")
+    reports = (report for group in reporter.stats.values() for report in group) if reporter else ()
+    return [getattr(report, _USAGE) for report in reports if hasattr(report, _USAGE)]
+
+
+def _tests_on_cores(config: pytest.Config) -> dict[str, int]:
+    names = (core.name for core in config.stash[_CORES].values())
+    return {name: sum(name in entry[3] for entry in _usage(config)) for name in names}
+
+
+def pytest_sessionfinish(session: pytest.Session) -> None:
+    ran = session.exitstatus == pytest.ExitCode.OK and not session.config.getoption(
+        "--collect-only"
+    )
+    if (
+        ran
+        and not hasattr(session.config, "workerinput")
+        and 0 in _tests_on_cores(session.config).values()
+    ):
+        session.exitstatus = pytest.ExitCode.TESTS_FAILED
+
+
+def pytest_terminal_summary(
+    terminalreporter: pytest.TerminalReporter, config: pytest.Config
+) -> None:
+    usage = _usage(config)
     for name in sorted({entry[0] for entry in usage}):
         cycles = [entry[1] for entry in usage if entry[0] == name]
         host = sorted({kernel for entry in usage if entry[0] == name for kernel in entry[2]})
@@ -106,3 +158,6 @@ def pytest_terminal_summary(terminalreporter: pytest.TerminalReporter) -> None:
             f"{name}: {sum(map(bool, cycles))} of {len(cycles)} tests reached RTL, in "
             f"{sum(cycles):,} cycles. Kernels on the host: {', '.join(host) or 'none'}."
         )
+    for name, count in _tests_on_cores(config).items():
+        outcome = f"ran in {count} tests" if count else "never ran, which fails this run"
+        terminalreporter.write_line(f"The core {name} {outcome}.", red=not count)

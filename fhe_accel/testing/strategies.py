@@ -10,6 +10,9 @@ from ..numbers import ntt_primes
 from ..ring import Ring
 from ..schemes import bfv
 
+#: Vectors up to this length are drawn value by value.
+_SHORT = 16
+
 
 def residues(modulus: int) -> st.SearchStrategy[int]:
     """Integers below `modulus`, often at an end, in the middle or beside a power of two."""
@@ -25,11 +28,16 @@ def vectors(draw: st.DrawFn, modulus: int, length: int) -> Array:
 
     A few draws describe a long vector, so large rings stay quick and their failures shrink.
     """
+    if length <= _SHORT:
+        return np.array(
+            draw(st.lists(residues(modulus), min_size=length, max_size=length)), np.uint64
+        )
     values = np.full(length, draw(residues(modulus)), np.uint64)
-    if end := draw(st.integers(0, length) | st.just(length)):
+    # Half of the draws reach past each limit, so that whole uniform vectors are common.
+    if end := min(length, draw(st.integers(0, 2 * length))):
         generator = np.random.default_rng(draw(st.integers(0, 2**32 - 1)))
         uniform = generator.integers(modulus - 1, size=end, dtype=np.uint64, endpoint=True)
-        start = end - draw(st.integers(1, end) | st.just(end))
+        start = max(0, end - draw(st.integers(1, 2 * end)))
         values[start:end] = uniform[start:]
     chosen = st.tuples(st.integers(0, length - 1), residues(modulus))
     for place, value in draw(st.lists(chosen, max_size=4)):

@@ -12,6 +12,7 @@ from fhe_accel import hdl
 from fhe_accel.backends.rtl import cache, tools
 from fhe_accel.backends.rtl.backend import Rtl
 from fhe_accel.backends.rtl.device import Memory, Stalls
+from fhe_accel.hdl.pipeline import UNINITIALISED
 from fhe_accel.testing import schoolbook
 
 RING = fa.Ring(64, fa.ntt_primes(64, [30, 13, 32]))
@@ -50,7 +51,7 @@ class Endless(Faulty):
 
 class Uninitialised(Faulty):
     def drive(self, m):
-        m.submodules.ram = ram = Ram(shape=32, depth=4, init=[])
+        m.submodules.ram = ram = Ram(shape=32, depth=4, init=[], attrs={UNINITIALISED: 1})
         port, unused, address = ram.read_port(), ram.write_port(), Signal(2)
         m.d.comb += [
             port.addr.eq(address),

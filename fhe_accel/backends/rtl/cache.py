@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import secrets
 import shutil
 from collections.abc import Callable, Iterable
 from pathlib import Path
@@ -26,13 +27,15 @@ def cached(kind: str, inputs: Iterable[str], build: Callable[[Path], None], titl
     folder = cache_folder() / f"{kind}-{digest.hexdigest()[:24]}"
     if folder.is_dir():
         return folder
-    draft = folder.with_suffix(".draft")
+    # A killed process may leave its compiler running, so no two builds share a draft.
+    draft = folder.with_suffix(f".draft-{secrets.token_hex(4)}")
     try:
         folder.parent.mkdir(parents=True, exist_ok=True)
         with progress.task(title), FileLock(folder.with_suffix(".lock")):
             if not folder.is_dir():
                 try:
-                    shutil.rmtree(draft, ignore_errors=True)
+                    for stale in folder.parent.glob(f"{folder.name}.draft-*"):
+                        shutil.rmtree(stale, ignore_errors=True)
                     draft.mkdir()
                     build(draft)
                     draft.rename(folder)

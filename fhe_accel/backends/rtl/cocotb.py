@@ -15,7 +15,7 @@ import numpy as np
 from cocotb_tools import config
 from find_libpython import find_libpython
 
-from ...errors import SimulationError, ToolError
+from ...errors import InputError, SimulationError, ToolError
 from ...kernels import Array
 from . import tools
 from .cache import cached
@@ -51,10 +51,13 @@ class _Cocotb(Simulator):
     @abstractmethod
     def _command(self, build: Path) -> list[str]: ...
 
-    def __init__(self, design: Design) -> None:
+    def __init__(self, design: Design, waves: Path | None = None) -> None:
         super().__init__(design)
-        command = self._command(self._build())
+        self._waves = waves
+        command = self._command(self._build()) + ["+waves"] * bool(waves)
         self._folder = Path(tempfile.mkdtemp(prefix="fhe-accel-"))
+        if design.sources:
+            design.sources.write(self._folder)
         self._channel, theirs = socket.socketpair()
         environment = {name: value for name, value in os.environ.items() if "COCOTB" not in name}
         environment |= {
@@ -87,7 +90,7 @@ class _Cocotb(Simulator):
         sources = {
             "shell.v": (HARNESS / "shell.v").read_text(),
             "bench.v": to_verilog(BENCH, design.bench_rtlil),
-            "core.v": design.verilog(),
+            "core.v": to_verilog(design.name, design.shell or design.rtlil),
         }
         ports = ("command", "operand", "result")
         parameters = {port.upper(): len(getattr(design.bench, port)) for port in ports}
@@ -95,9 +98,17 @@ class _Cocotb(Simulator):
         def build(folder: Path) -> None:
             for name, text in sources.items():
                 (folder / name).write_text(text)
-            self._compile(folder, list(sources), parameters)
+            if design.sources is None:
+                return self._compile(folder, list(sources), parameters)
+            design.sources.write(folder)
+            try:
+                theirs = [*design.sources.include_flags, *design.sources.compiled]
+                return self._compile(folder, [*sources, *theirs], parameters)
+            except ToolError as error:
+                raise InputError(f"The Verilog does not compile on {self.title}. {error}") from None
 
         inputs = [*sources.values(), self.require(), Path(__file__).read_text()]
+        inputs += design.sources.texts if design.sources else []
         title = f"Building {design.name} for {self.title}"
         return cached(self.title.lower(), inputs, build, title)
 
@@ -118,6 +129,8 @@ class _Cocotb(Simulator):
         return Outcome(status, cycles, taken, given, words[:-4].reshape(given, self.result_words))
 
     def close(self) -> None:
+        if self._waves and (self._folder / "waves.vcd").exists():
+            shutil.copy(self._folder / "waves.vcd", self._waves)
         self._release()
 
 
@@ -133,7 +146,8 @@ class Icarus(_Cocotb):
 
     def _compile(self, folder: Path, sources: list[str], parameters: dict[str, int]) -> None:
         overrides = [f"-P{_SHELL}.{name}={value}" for name, value in parameters.items()]
-        options = ["-g2005", "-s", _SHELL, "-o", "bench.vvp", *overrides]
+        standard = "-g2012" if any(name.endswith(".sv") for name in sources) else "-g2005"
+        options = [standard, "-s", _SHELL, "-o", "bench.vvp", *overrides]
         tools.run([tools.ICARUS.find().path, *options, *sources], folder)
 
     def _command(self, build: Path) -> list[str]:

@@ -17,10 +17,11 @@ _FLAGS = ("-std=c++17", "-O2", "-DNDEBUG", "-w", "-shared", "-fPIC", "-fvisibili
 _CYCLES_A_CALL = 20_000
 
 
-def _library(design: Design) -> Path:
+def _library(design: Design, waves: bool) -> Path:
     shell = (HARNESS / "shell.cpp").read_text()
     commands = ["read_rtlil core.il", "read_rtlil bench.il", f"hierarchy -check -top {BENCH}"]
-    commands += ["delete t:$meminit_v2", "write_cxxrtl -g0 design.cpp"]
+    commands.append(f"write_cxxrtl {'-g3 -O4' if waves else '-g0'} design.cpp")
+    flags = [*_FLAGS, *(["-O0", "-DWAVES"] if waves else [])]
 
     def build(folder: Path) -> None:
         (folder / "core.il").write_text(design.rtlil)
@@ -28,12 +29,12 @@ def _library(design: Design) -> Path:
         (folder / "shell.cpp").write_text(shell)
         tools.run_yosys(commands, folder)
         model = (folder / "design.cpp").read_text()
-        simple = "bool converged = true;" in model and "negedge_" not in model
+        simple = "bool converged = true;" in model and "negedge_" not in model and not waves
         runtime = Path(tools.yosys().path) / "share/include/backends/cxxrtl/runtime"
-        options = [*_FLAGS, f"-I{runtime}", *(["-DSINGLE_PASS"] if simple else [])]
+        options = [*flags, f"-I{runtime}", *(["-DSINGLE_PASS"] if simple else [])]
         tools.run([tools.COMPILER.find().path, *options, "shell.cpp", "-o", "bench.so"], folder)
 
-    inputs = [design.rtlil, design.bench_rtlil, shell, *commands, *_FLAGS]
+    inputs = [design.rtlil, design.bench_rtlil, shell, *commands, *flags]
     inputs += [Cxxrtl.require(), platform.machine()]
     return cached("cxxrtl", inputs, build, f"Building {design.name} for CXXRTL") / "bench.so"
 
@@ -46,16 +47,17 @@ class Cxxrtl(Simulator):
         compiler = tools.COMPILER.find()
         return f"Yosys {tools.yosys().version}, {Path(compiler.path).name} {compiler.version}"
 
-    def __init__(self, design: Design) -> None:
+    def __init__(self, design: Design, waves: Path | None = None) -> None:
         super().__init__(design)
         pointer, size = ctypes.c_void_p, ctypes.c_size_t
-        self._library = library = ctypes.CDLL(str(_library(design)))
+        self._library = library = ctypes.CDLL(str(_library(design, bool(waves))))
+        library.bench_create.argtypes = [ctypes.c_char_p]
         library.bench_create.restype = pointer
         library.bench_destroy.argtypes = [pointer]
         library.bench_start.argtypes = [pointer, pointer]
         library.bench_run.argtypes = [pointer, pointer, size, pointer, pointer, size]
         library.bench_run.restype = ctypes.c_bool
-        self._bench = library.bench_create()
+        self._bench = library.bench_create(bytes(waves) if waves else None)
         self._release = weakref.finalize(self, library.bench_destroy, self._bench)
 
     def transact(self, command: Array, operands: Array, outputs: int) -> Outcome:

@@ -1,35 +1,48 @@
 """A core's elaborated design, and its Verilog."""
 
-from dataclasses import dataclass
+import re
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from amaranth.back import rtlil
 
+from ...errors import InputError
 from ...hdl.bench import Bench
-from ...hdl.ports import Flat, Ports
+from ...hdl.pipeline import UNINITIALISED
+from ...hdl.ports import Ports
 from . import tools
 from .cache import cached
+from .sources import Sources
 
 BENCH = "fhe_accel_bench"
 HARNESS = Path(__file__).with_name("harness")
 
-# Memories start undefined, as RAM does: no core may rely on their initial content, and large
-# initialisers slow every tool. A full `proc` leaves no combinational `always` block, which some
-# simulators do not evaluate at time 0.
-LOWERING = ("delete t:$meminit_v2", "proc -norom", "flatten", "opt_clean", "memory_collect")
+
+def identifier(what: str, name: str) -> str:
+    """A name that is safe in Verilog, in a tool's script and as a file's name."""
+    if not isinstance(name, str) or not re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII):
+        raise InputError(f"{what} must be a Verilog identifier, not {name!r}.")
+    return name
 
 
 def to_rtlil(name: str, component: Any) -> str:
-    text: str = rtlil.convert(component, name=name, emit_src=False)
-    return text
+    """Amaranth initialises every memory. Those marked as plain RAM lose that here."""
+    modules = re.split(r"(?m)^(?=module )", rtlil.convert(component, name=name, emit_src=False))
+    for number, module in enumerate(modules):
+        for memory in re.findall(rf"attribute \\{UNINITIALISED} 1\n\s*memory .* \\(\S+)\n", module):
+            owner = re.escape(f'    parameter \\MEMID "\\\\{memory}"\n')
+            cell = rf"  cell \$meminit_v2 \S+\n{owner}(    .*\n)*  end\n"
+            modules[number] = re.sub(cell, "", modules[number])
+    return "".join(modules)
 
 
 def to_verilog(name: str, text: str) -> str:
     """One flat Verilog-2005 module from the RTLIL of module `name`."""
-    commands = ["read_rtlil design.il", *LOWERING, f"hierarchy -top {name}"]
-    commands.append("write_verilog -noattr design.v")
+    # A full `proc` leaves no combinational `always` block, which some simulators skip at time 0.
+    commands = ["read_rtlil design.il", "proc -norom", "flatten", "opt_clean", "memory_collect"]
+    commands += [f"hierarchy -top {name}", "write_verilog -noattr design.v"]
 
     def build(folder: Path) -> None:
         (folder / "design.il").write_text(text)
@@ -39,25 +52,49 @@ def to_verilog(name: str, text: str) -> str:
     return (cached("verilog", inputs, build, f"Emitting {name}") / "design.v").read_text()
 
 
-@dataclass(frozen=True)
-class Design:
-    """What a simulator builds: a top module with these ports, as RTLIL."""
+class Outside(NamedTuple):
+    """An outside module: its own files, and its flat RTLIL at the parameters in use."""
 
-    name: str
-    ports: Ports
+    sources: Sources
+    top: str
     rtlil: str
 
+
+@dataclass(frozen=True)
+class Design:
+    """A top module with our flat ports. `rtlil` is all of it, for Yosys and CXXRTL.
+
+    Verilog simulators get an outside core's own `sources`, under `shell`, the RTLIL of its adapter.
+    """
+
+    name: str
+    rtlil: str = field(repr=False)
+    ports: Ports = field(compare=False)
+    sources: Sources | None = field(default=None, repr=False)
+    shell: str = field(default="", repr=False)
+
     @classmethod
-    def of(cls, name: str, core: Any) -> "Design":
-        return cls(name, Ports.of(core), to_rtlil(name, Flat(core)))
+    def of(cls, name: str, ports: Ports, flat: Any) -> "Design":
+        return cls(name, to_rtlil(name, flat), ports)
+
+    @classmethod
+    def adapting(
+        cls, name: str, ports: Ports, bare: Any, with_parameters: Any, outside: Outside
+    ) -> "Design":
+        inner = re.sub(r"(?m)^attribute \\top 1\n", "", outside.rtlil)
+        whole = inner + "\n" + to_rtlil(name, bare)
+        return cls(name, whole, ports, outside.sources, to_rtlil(name, with_parameters))
 
     @cached_property
     def bench(self) -> Bench:
-        return Bench(self.name, self.ports)
+        bench = Bench(self.name, self.ports)
+        bench._MustUse__silence = True
+        return bench
 
     @cached_property
     def bench_rtlil(self) -> str:
         return to_rtlil(BENCH, self.bench)
 
     def verilog(self) -> str:
+        """One stand-alone module."""
         return to_verilog(self.name, self.rtlil)

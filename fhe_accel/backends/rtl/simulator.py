@@ -1,6 +1,7 @@
 """The one interface to every simulator: it moves whole transactions."""
 
 from abc import ABC, abstractmethod
+from pathlib import Path
 from typing import ClassVar, NamedTuple
 
 from ...kernels import Array
@@ -20,7 +21,8 @@ class Simulator(ABC):
 
     title: ClassVar[str]
 
-    def __init__(self, design: Design) -> None:
+    def __init__(self, design: Design, waves: Path | None = None) -> None:
+        """With `waves`, closing the simulator leaves a VCD file there."""
         self.design = design
         self.result_words = len(design.bench.result) // 32
 

@@ -8,6 +8,7 @@ import numpy as np
 from ... import kernels
 from ...errors import InputError, NoiseError
 from ...kernels import Array, Basis
+from ...kernels.placeholder import has_values
 from ...kernels.rns import GUARD
 from ...numbers import bit_reversal, powers
 from ...ring.values import first_outside, integer_array
@@ -80,7 +81,8 @@ def from_phase(parameters: Parameters, phase: Array) -> Array:
     zeros = np.zeros((2, parameters.degree), both.dtype)
     fixed = kernels.divide(both, basis, zeros, phase, both.product)
     fraction = fixed[..., 1:, :]
-    if np.any((fraction > LIMIT * GUARD.product) & (fraction < (1 - LIMIT) * GUARD.product)):
+    beyond = (fraction > LIMIT * GUARD.product) & (fraction < (1 - LIMIT) * GUARD.product)
+    if has_values(beyond) and beyond.any():
         raise NoiseError(
             "The ciphertext does not decrypt: its noise budget is spent, or it was made under "
             "another key."

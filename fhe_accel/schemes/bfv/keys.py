@@ -12,6 +12,7 @@ from ... import files, kernels
 from ...container import Reader, Writer
 from ...errors import InputError, MismatchError, MissingKeyError, ParameterError
 from ...kernels import Array
+from ...kernels.placeholder import has_values
 from ...ring import Ring
 from ...ring.sampling import Source, Stream
 from ...ring.values import centred_integers, first_outside, integer_array
@@ -195,8 +196,8 @@ class SecretKey(_Key):
         slots = encoder.decode(parameters, encoder.from_phase(parameters, self._phase(x)))
         values = slots[: np.prod(x.shape, dtype=int)].astype(np.int64)
         if signed:
-            values = np.where(values > t // 2, values - t, values)
-        return values.reshape(x.shape) if x.shape else int(values[0])
+            values = values - t * (values > t // 2)
+        return int(values[0]) if has_values(values) and not x.shape else values.reshape(x.shape)
 
     def noise_budget(self, x: Ciphertext) -> int:
         """The measured bits that the noise may grow, counted as SEAL counts them."""

@@ -47,7 +47,7 @@ class Secret:
 
     def __init__(self, lattice: Lattice, coefficients: Array) -> None:
         self.lattice = lattice
-        self.coefficients = np.array(coefficients, np.int8)
+        self.coefficients = coefficients.astype(np.int8)
         self.coefficients.setflags(write=False)
         self._transformed = _transform_small(lattice.extended, self.coefficients)
 

@@ -4,7 +4,37 @@
 
 #include "design.cpp"
 
-using Bench = cxxrtl_design::p_fhe__accel__bench;
+#ifdef WAVES
+#include <cxxrtl/cxxrtl_vcd.h>
+
+#include <fstream>
+#endif
+
+struct Bench : cxxrtl_design::p_fhe__accel__bench {
+#ifdef WAVES
+    cxxrtl::debug_items items;
+    cxxrtl::vcd_writer writer;
+    std::ofstream file;
+    uint64_t time = 0;
+
+    explicit Bench(const char *path) : file(path) {
+        debug_info(&items, nullptr, "bench ");
+        writer.timescale(1, "ns");
+        writer.add_without_memories(items);
+    }
+
+    void sample() {
+        eval();  // The logic after the registers that have just changed.
+        commit();
+        writer.sample(time += 5);
+        file << writer.buffer;
+        writer.buffer.clear();
+    }
+#else
+    explicit Bench(const char *) {}
+    void sample() {}
+#endif
+};
 
 template <size_t Bits> static value<Bits> &now(value<Bits> &port) { return port; }
 template <size_t Bits> static value<Bits> &now(wire<Bits> &port) { return port.curr; }
@@ -32,11 +62,12 @@ static void cycle(Bench &bench) {
     for (uint32_t level : {0, 1}) {
         next(bench.p_clk).data[0] = level;
         bench.step();
+        bench.sample();
     }
 #endif
 }
 
-extern "C" void *bench_create() { return new Bench(); }
+extern "C" void *bench_create(const char *waves) { return new Bench(waves); }
 
 extern "C" void bench_destroy(void *bench) { delete static_cast<Bench *>(bench); }
 

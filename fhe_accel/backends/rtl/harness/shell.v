@@ -24,6 +24,14 @@ module fhe_accel_shell;
 
   always #5 clk = ~clk;
 
+`ifndef VERILATOR
+  initial
+    if ($test$plusargs("waves")) begin
+      $dumpfile("waves.vcd");
+      $dumpvars(0, bench);
+    end
+`endif
+
   always @(negedge clk) begin
     if (!busy && request != answer) begin
       operands = $fopen("operands.bin", "rb");
@@ -51,6 +59,9 @@ module fhe_accel_shell;
       end
       if (undefined || finished == start) begin
         $fwrite(results, "%u%u%u%u", undefined ? UNDEFINED : status, cycles, loaded, stored);
+`ifndef VERILATOR
+        if ($test$plusargs("waves")) $dumpflush;
+`endif
         $fclose(operands);
         $fclose(results);
         busy = 0;

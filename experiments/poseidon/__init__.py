@@ -1,0 +1,5 @@
+"""Poseidon, a CKKS accelerator built from five shared operators."""
+
+from . import resources
+
+TABLES = [resources.TABLE_XII]

@@ -1,0 +1,120 @@
+"""A parametric core, from which units are made."""
+
+import copy
+import inspect
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from functools import lru_cache
+from typing import Any, Self
+
+from ... import hdl
+from ...errors import InputError, ParameterError
+from ...hdl.ports import Flat, Ports
+from ...hdl.rules import RuleError
+from .design import Design, identifier
+from .roles import Role, role_named
+from .unit import Conventions, Timing, Unit
+
+#: The classes whose stated latency and interval the tests hold to their RTL.
+_HELD_TO_TIMING = (hdl.ModAdd, hdl.ModMul, hdl.MontgomeryMul, hdl.ShoupMul, hdl.SpecialMul, hdl.Ntt)
+
+
+class Core(ABC):
+    """`parameters` holds the defaults. Protocols may vary those that are not `pinned`."""
+
+    def __init__(self, name: str, role: Role | str, parameters: Mapping[str, Any]) -> None:
+        self.name, self.role = identifier("A core's name", name), role_named(role)
+        self.parameters = dict(parameters)
+        self.pinned: dict[str, Any] = {}
+
+    def __repr__(self) -> str:
+        return f"<{self.role.name} core {self.name}: {self.parameters}>"
+
+    def with_parameters(self, **parameters: Any) -> Self:
+        """The same core with these parameters fixed."""
+        core = copy.copy(self)
+        core.parameters, core.pinned = self._completed(parameters), {**self.pinned, **parameters}
+        return core
+
+    def unit(self, **parameters: Any) -> Unit:
+        values = self._completed(parameters)
+        try:
+            return self._unit(values)
+        except RuleError as error:
+            raise ParameterError(f"{self.name}: {error}") from None
+
+    def _completed(self, parameters: Mapping[str, Any]) -> dict[str, Any]:
+        if unknown := [name for name in parameters if name not in self.parameters]:
+            known = ", ".join(self.parameters) or "none"
+            raise ParameterError(
+                f"{self.name} has no parameter {unknown[0]!r}. Its parameters are: {known}."
+            )
+        return {**self.parameters, **parameters}
+
+    @abstractmethod
+    def _unit(self, parameters: dict[str, Any]) -> Unit: ...
+
+
+class AmaranthCore(Core):
+    """A function or class that makes a component from keyword parameters, all with defaults.
+
+    The component has `width`, `lanes`, `settings(modulus)` and, for a transform, `degree`.
+    Subclasses of `hdl.Pointwise` and `hdl.Ntt` have all that. It may state `form`, `accepts` or
+    `moduli`.
+    """
+
+    def __init__(
+        self, name: str, build: Callable[..., Any], role: Role | str | None = None
+    ) -> None:
+        signature = inspect.signature(build).parameters.values()
+        named = [p for p in signature if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
+        if required := [p.name for p in named if p.default is p.empty]:
+            raise InputError(f"The parameter {required[0]} of {name} needs a default.")
+        super().__init__(
+            name, role or getattr(build, "role", ""), {p.name: p.default for p in named}
+        )
+        self._build = build
+
+    def _unit(self, parameters: dict[str, Any]) -> Unit:
+        # With their types, or else True and 1.0 would find the unit that was made for 1.
+        values: tuple[Any, ...] = tuple(
+            (name, value, type(value)) for name, value in parameters.items()
+        )
+        return _amaranth_unit(self.name, self.role, self._build, values)
+
+
+@lru_cache(maxsize=256)
+def _amaranth_unit(
+    name: str, role: Role, build: Callable[..., Any], values: tuple[Any, ...]
+) -> Unit:
+    parameters = {key: value for key, value, _ in values}
+    component = build(**parameters)
+    component._MustUse__silence = True  # Amaranth warns of a component that is never elaborated.
+    if missing := [
+        a for a in ("signature", "width", "lanes", "settings") if not hasattr(component, a)
+    ]:
+        raise InputError(
+            f"{name} is no core: it has no `{missing[0]}`. Subclass hdl.Pointwise or hdl.Ntt."
+        )
+    ports, latency = Ports.of(component), getattr(component, "latency", 0)
+    timing = None
+    if type(component) in _HELD_TO_TIMING:
+        timing = Timing(latency, component.interval, component.busy)
+    return Unit(
+        name=name,
+        role=role,
+        parameters=parameters,
+        width=component.width,
+        lanes=component.lanes,
+        degree=getattr(component, "degree", 1),
+        ports=ports,
+        conventions=Conventions(
+            moduli=getattr(component, "moduli", None) or getattr(component, "accepts", None),
+            form=getattr(component, "form", "plain"),
+        ),
+        settings=component.settings,
+        make_design=lambda: Design.of(name, ports, Flat(component)),
+        description=inspect.getdoc(component) or "",
+        timing=timing,
+        patience=8 * latency + 10_000,
+    )

@@ -1,0 +1,206 @@
+"""How kernels map onto an adder, a multiplier and an NTT. The RTL and its model share this."""
+
+import threading
+import warnings
+from abc import abstractmethod
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from ...errors import Error, ParameterError
+from ...kernels import Array, Backend, Basis, Kernel
+from ...kernels.dispatch import enclosing_composites
+from ..report import Event, Usage
+from .catalogue import CATALOGUE, CoreLike, resolve
+from .core import Core
+from .device import Memory
+from .roles import Job, role_named
+from .unit import Unit
+
+LANES = 8
+
+
+class Machine(Backend):
+    """One unit works at a time, and operands pass through memory between them.
+
+    `cores` replaces the core of a role. Calls that a replacement cannot take go to the built-in
+    core, with a warning. A subclass that overrides composites inherits all of this.
+    """
+
+    #: "simulated" or "modelled".
+    source: str
+
+    def __init__(
+        self, *, cores: Mapping[str, CoreLike] | None = None, memory: Memory | None = None
+    ) -> None:
+        self.cores = {
+            role_named(role).name: resolve(core, role) for role, core in (cores or {}).items()
+        }
+        self.memory = memory or Memory()
+        self.events: list[Event] = []
+        self.host_calls: Counter[str] = Counter()
+        self.cores_used: set[str] = set()
+        self._declined: dict[str, str] = {}
+        self._units: dict[tuple[Any, ...], Unit] = {}
+        self._usage: dict[str, Usage] = {}
+        self._lock = threading.RLock()
+
+    @abstractmethod
+    def execute(self, unit: Unit, job: Job) -> tuple[Array, Usage]:
+        """The core's results in the kernel's order, and what they cost."""
+
+    def run(self, kernel: Kernel[...], operands: tuple[Any, ...]) -> Array:
+        with self._lock:
+            outer, self._usage = self._usage, {}
+            try:
+                return super().run(kernel, operands)
+            finally:
+                within = enclosing_composites()
+                self.events += [Event(kernel.name, *item, within) for item in self._usage.items()]
+                self._usage = outer
+
+    def finish(self) -> None:
+        for role, core in self.cores.items():
+            if role not in self.cores_used:
+                cause = self._declined.get(role, f"no kernel needed a {role} core")
+                raise Error(f"{core.name} was to replace {role}, and never ran: {cause}.")
+
+    def _sized(self, core: Core, width: int, degree: int) -> Unit:
+        """A core at the sizes that a call needs, as far as its user left them open."""
+        if (core, width, degree) not in self._units:
+            wanted = {"width": width, "degree": degree, "lanes": LANES}
+            wanted["butterflies"] = min(LANES, max(1, degree // 32))
+            if core.role.name == "ntt":
+                del wanted["lanes"]
+            free = {
+                name: size
+                for name, size in wanted.items()
+                if name in core.parameters and name not in core.pinned
+            }
+            self._units[core, width, degree] = core.unit(**free)
+        return self._units[core, width, degree]
+
+    def unit(self, role: str, modulus: int, bound: int, degree: int = 1) -> Unit:
+        """The unit for a call at this modulus, whose first operand is below `bound`."""
+        width = 32 if max(modulus, bound) <= 1 << 32 else 64
+        if core := self.cores.get(role):
+            try:
+                unit = self._sized(core, width, degree)
+                if unit.degree != degree:
+                    cause = f"it has degree {unit.degree}, and the call has {degree}"
+                elif not unit.accepts(modulus):
+                    cause = f"it does not take the modulus {modulus}"
+                elif bound > unit.role.bounds(unit, modulus)[0]:
+                    cause = "it takes only reduced operands"
+                else:
+                    self.cores_used.add(role)
+                    return unit
+            except ParameterError as error:
+                cause = str(error).rstrip(".")
+            if role not in self._declined:
+                self._declined[role] = cause
+                warnings.warn(
+                    f"The built-in {role} runs some calls in place of {core.name}: {cause}.",
+                    stacklevel=2,
+                )
+        return self._sized(CATALOGUE[role], width, degree)
+
+    def _execute(self, unit: Unit, job: Job) -> Array:
+        result, usage = self.execute(unit, job)
+        self._usage[unit.name] = self._usage.get(unit.name, Usage()).plus(usage)
+        if unit.conventions.form == "shoup":
+            self.host_calls["shoup_companion"] += 1
+        return result
+
+    def work(self, role: str, job: Job, bound: int | None = None) -> Array:
+        """A job's true result. A factor that the core leaves in is taken out on the multiplier."""
+        q, degree = job.modulus, job.shape[-1] if role == "ntt" else 1
+        unit = self.unit(role, q, bound or q, degree)
+        result = self._execute(unit, job)
+        if (factor := unit.role.factor(unit, job) % q) != 1:
+            multiplier = self.unit("modmul", q, q)
+            factor *= multiplier.role.factor(multiplier, job)
+            result = self._execute(
+                multiplier, Job(q, 0, (result, np.array(pow(factor, -1, q), job.dtype)))
+            )
+        return result
+
+    def _each_limb(self, role: str, mode: int, basis: Basis, *operands: Array) -> Array:
+        jobs = (Job(q, mode, tuple(x[..., i, :] for x in operands)) for i, q in enumerate(basis))
+        return _join(basis, [self.work(role, job) for job in jobs])
+
+    def ntt(self, basis: Basis, x: Array) -> Array:
+        return self._each_limb("ntt", 0, basis, x)
+
+    def intt(self, basis: Basis, x: Array) -> Array:
+        return self._each_limb("ntt", 1, basis, x)
+
+    def add(self, basis: Basis, a: Array, b: Array) -> Array:
+        return self._each_limb("modadd", 0, basis, a, b)
+
+    def subtract(self, basis: Basis, a: Array, b: Array) -> Array:
+        return self._each_limb("modadd", 1, basis, a, b)
+
+    def multiply(self, basis: Basis, a: Array, b: Array) -> Array:
+        return self._each_limb("modmul", 0, basis, a, b)
+
+    def _dot(
+        self, q: int, terms: Iterable[tuple[Array, Array | int, int]], offset: int = 0
+    ) -> Array:
+        """offset + sum(a b) mod q. Each term comes with the bound on its a."""
+        dtype = Basis((q,)).dtype
+
+        def operand(x: Array | int) -> Array:
+            return np.array(x, dtype) if isinstance(x, int | np.integer) else x
+
+        def add(a: Array, b: Array | int) -> Array:
+            return self.work("modadd", Job(q, 0, (a, operand(b))))
+
+        total = reduce(
+            add, (self.work("modmul", Job(q, 0, (a, operand(b))), bound) for a, b, bound in terms)
+        )
+        return add(total, offset) if offset else total
+
+    def multiply_accumulate(self, basis: Basis, a: Array, b: Array) -> Array:
+        a, b = np.broadcast_arrays(a, b)
+        terms = range(a.shape[-3])
+        return _join(
+            basis,
+            [
+                self._dot(q, ((a[..., k, i, :], b[..., k, i, :], q) for k in terms))
+                for i, q in enumerate(basis)
+            ],
+        )
+
+    def scale(
+        self, basis: Basis, x: Array, factors: Sequence[int], offsets: Sequence[int]
+    ) -> Array:
+        return _join(
+            basis,
+            [
+                self._dot(q, [(x[..., i, :], factors[i], q)], offsets[i])
+                for i, q in enumerate(basis)
+            ],
+        )
+
+    def combine(
+        self,
+        source: Basis,
+        target: Basis,
+        x: Array,
+        matrix: Sequence[Sequence[int]],
+        offsets: Sequence[int],
+    ) -> Array:
+        limbs = [x[..., i, :] for i in range(len(source))]
+        rows = zip(target, matrix, offsets, strict=True)
+        return _join(
+            target,
+            [self._dot(p, zip(limbs, row, source, strict=True), offset) for p, row, offset in rows],
+        )
+
+
+def _join(basis: Basis, limbs: list[Array]) -> Array:
+    return np.stack(limbs, axis=-2, dtype=basis.dtype)

@@ -1,0 +1,58 @@
+"""The cycle model: the RTL backend's own schedule, with each job's cycles from a formula."""
+
+import math
+from collections import Counter
+from collections.abc import Iterable
+from typing import Any
+
+from ...kernels import KERNELS, Array
+from ...kernels.placeholder import placeholder
+from ..report import Event, Usage
+from ..tracing import Call, Operand
+from .machine import Machine
+from .roles import Job
+from .timing import job_cycles, timing_of
+from .unit import Unit
+
+
+class Model(Machine):
+    name, source = "the cycle model", "modelled"
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**options)
+        self._jobs: dict[tuple[Unit, int], Usage] = {}
+        self._calls: dict[tuple[Any, ...], tuple[list[Event], Counter[str]]] = {}
+        self._composites = 0
+
+    def execute(self, unit: Unit, job: Job) -> tuple[Array, Usage]:
+        shape = job.shape
+        if (unit, words := math.prod(shape)) not in self._jobs:
+            cycles, moved = job_cycles(unit, words, self.memory)
+            busy = -(-words // max(unit.degree, unit.lanes)) * timing_of(unit).busy
+            self._jobs[unit, words] = Usage(cycles, min(cycles, round(busy)), moved)
+        return placeholder(shape, job.dtype), self._jobs[unit, words]
+
+    def replay(self, calls: Iterable[Call], within: tuple[tuple[str, int], ...] = ()) -> None:
+        for call in calls:
+            if self.implements(KERNELS[call.kernel]):
+                events, host_calls = self._cost(call)
+                self.events += [event._replace(within=within) for event in events]
+                self.host_calls.update(host_calls)
+            elif KERNELS[call.kernel].is_composite:
+                self._composites += 1
+                self.replay(call.children, (*within, (call.kernel, self._composites)))
+            else:
+                self.host_calls[call.kernel] += 1
+
+    def _cost(self, call: Call) -> tuple[list[Event], Counter[str]]:
+        """Programs repeat a few shapes of call many times, so each shape is worked out once."""
+        shapes = tuple(x._replace(number=0) if isinstance(x, Operand) else x for x in call.operands)
+        if (call.kernel, shapes) not in self._calls:
+            kept = self.events, self.host_calls
+            self.events, self.host_calls = self._calls[call.kernel, shapes] = [], Counter()
+            operands = (
+                placeholder(x.shape, x.dtype) if isinstance(x, Operand) else x for x in shapes
+            )
+            self.run(KERNELS[call.kernel], tuple(operands))
+            self.events, self.host_calls = kept
+        return self._calls[call.kernel, shapes]

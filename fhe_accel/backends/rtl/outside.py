@@ -1,0 +1,232 @@
+"""Cores that are written in Verilog or SystemVerilog (docs/outside-cores.md)."""
+
+import inspect
+import sys
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+from ... import files
+from ...errors import InputError
+from ...hdl import rules
+from ...hdl.adapter import Adapter, Pin
+from ...hdl.ports import Ports
+from ...numbers import integer
+from .core import Core
+from .design import Design, Outside, identifier
+from .sources import Sources
+from .unit import Conventions, Unit
+
+PortMap = Mapping[str, str | Sequence[str] | None]
+Formula = int | Callable[..., int]
+
+_HEADERS = ("*.vh", "*.svh", "*.mem", "*.hex")
+
+
+def _evaluate(name: str, formula: Formula, known: Mapping[str, Any]) -> int:
+    """A number, or a function of whichever known values it names."""
+    if not callable(formula):
+        return integer(name, formula, 0)
+    wanted = inspect.signature(formula).parameters
+    if unknown := [argument for argument in wanted if argument not in known]:
+        raise InputError(
+            f"The formula for {name} takes {unknown[0]!r}, and can take only: {', '.join(known)}."
+        )
+    return integer(name, formula(**{argument: known[argument] for argument in wanted}), 0)
+
+
+class VerilogCore(Core):
+    """An outside core: its files, its top module, how its ports map to ours, and its conventions.
+
+    Relative `sources` start at the folder of the file that declares the core. The keywords after
+    `patience` are the fields of `Conventions`.
+    """
+
+    def __init__(
+        self,
+        *,
+        role: str,
+        sources: Iterable[files.PathLike],
+        top: str,
+        name: str | None = None,
+        parameters: Mapping[str, int] | None = None,
+        fixed: Mapping[str, Formula] | None = None,
+        verilog_parameters: Mapping[str, Formula] | None = None,
+        ports: PortMap | None = None,
+        constants: Mapping[str, Formula] | None = None,
+        patience: int | None = None,
+        **conventions: Any,
+    ) -> None:
+        super().__init__(name or top, role, parameters or {})
+        if unknown := set(conventions) - set(Conventions.__dataclass_fields__):
+            raise InputError(f"VerilogCore has no option {min(unknown)!r}.")
+        declaring = sys._getframe(1).f_globals.get("__file__")
+        folder = Path(declaring).parent if declaring else Path()
+        listed = [sources] if isinstance(sources, str | Path) else sources
+        self.sources = [(folder / source).absolute() for source in listed]
+        self.top = identifier("top", top)
+        self.fixed, self.verilog_parameters = dict(fixed or {}), dict(verilog_parameters or {})
+        self.ports, self.constants, self.patience = (
+            dict(ports or {}),
+            dict(constants or {}),
+            patience,
+        )
+        self.conventions = Conventions(**{"reduced_operands": True, **conventions})
+        self._snapshot: Sources | None = None
+
+    def frozen(self) -> "VerilogCore":
+        """A copy that carries its files' present text, and so works on another machine."""
+        core = self.with_parameters()
+        core._snapshot = self._snapshot or Sources.read(self.sources)
+        return core
+
+    def _unit(self, parameters: dict[str, Any]) -> Unit:
+        for name, value in parameters.items():
+            rules.in_range(name, value, 0, 1 << 64)
+        return self._unit_of(
+            self._snapshot or Sources.read(self.sources), tuple(parameters.items())
+        )
+
+    @lru_cache(maxsize=64)  # noqa: B019 - It is meant to keep the last cores' units alive.
+    def _unit_of(self, sources: Sources, values: tuple[tuple[str, int], ...]) -> Unit:
+        known = dict(values)
+        known |= {name: _evaluate(name, formula, known) for name, formula in self.fixed.items()}
+        is_transform = self.role.name == "ntt"
+        if missing := [
+            size for size in ("width", "degree")[: 1 + is_transform] if size not in known
+        ]:
+            raise InputError(f"{self.name} must give `{missing[0]}` in `parameters` or in `fixed`.")
+        width = rules.in_range("width", known["width"], 2, 64)
+        degree = rules.power_of_two("degree", known["degree"], 2, 1 << 17) if is_transform else 1
+        lanes = known.get("lanes", 1)
+        lanes = (
+            rules.power_of_two("lanes", lanes, 1, degree)
+            if is_transform
+            else rules.in_range("lanes", lanes, 1, 512)
+        )
+
+        formulas = self.verilog_parameters.items()
+        settings = {
+            identifier("A parameter", name): _evaluate(name, formula, known)
+            for name, formula in formulas
+        }
+        rtlil, pins = sources.elaborate(self.top, settings)
+        ports, port_map = self._interface(pins, width, lanes)
+        wiring = connect(self.top, pins, ports, port_map)
+
+        def settings_for(modulus: int) -> dict[str, int]:
+            given = {**known, "modulus": modulus}
+            values = {pin: _evaluate(pin, f, given) for pin, f in self.constants.items()}
+            return {"modulus": modulus % (1 << width), **values}
+
+        outside = Outside(sources, self.top, rtlil)
+        return Unit(
+            name=self.name,
+            role=self.role,
+            parameters=dict(values),
+            width=width,
+            lanes=lanes,
+            degree=degree,
+            ports=ports,
+            conventions=self.conventions,
+            settings=settings_for,
+            make_design=lambda: _adapted(self.name, outside, settings, ports, wiring),
+            description=f"The Verilog module {self.top}, behind an adapter to these ports.",
+            can_stall=bool(wiring["o_ready"]),
+            patience=self.patience or 20_000 + 32 * degree * degree.bit_length(),
+        )
+
+    def _interface(self, pins: Mapping[str, Pin], width: int, lanes: int) -> tuple[Ports, PortMap]:
+        """Our side of the adapter, and the port map with the constants added."""
+
+        def has(port: str) -> bool:
+            return self.ports.get(port, port if port in pins else None) is not None
+
+        if (
+            not has("modulus")
+            and not self.constants
+            and not isinstance(self.conventions.moduli, Sequence)
+        ):
+            raise InputError(f"{self.name} has no `modulus` port, so it must list its `moduli`.")
+        settings = {"modulus": width} if has("modulus") else {}
+        settings |= {self.role.mode_port: 1} if self.role.mode_port else {}
+        settings |= {name: pins[name].width if name in pins else 1 for name in self.constants}
+        inputs = {"twiddles": width * lanes} if has("twiddles_valid") else {}
+        inputs["i"] = width * self.role.input_words(lanes, self.conventions.form)
+        constants = {name: name for name in self.constants}
+        return Ports(settings, inputs, width * lanes), {**self.ports, **constants}
+
+
+def connect(
+    top: str, pins: Mapping[str, Pin], ports: Ports, port_map: PortMap
+) -> dict[str, list[Pin]]:
+    """The pins behind each of our ports. Every misfit is reported at once."""
+    flat, wiring, faults = ports.flat(), dict[str, list[Pin]](), []
+    faults += [
+        f"the map names {name}, which is none of: {', '.join(flat)}"
+        for name in port_map
+        if name not in flat and port_map[name]
+    ]
+    for port, (direction, width) in flat.items():
+        mapped = port_map.get(port, port)
+        names = [mapped] if isinstance(mapped, str) else list(mapped or ())
+        if absent := [name.lstrip("~") for name in names if name.lstrip("~") not in pins]:
+            faults.append(f"it has no port {absent[0]} ({direction}, {width} bits)")
+            continue
+        wiring[port] = [
+            pins[name.lstrip("~")]._replace(inverted=name.startswith("~")) for name in names
+        ]
+        if not names and not (port == "rst" or port.endswith("_ready")):
+            faults.append(f"{port} must be mapped to a port")
+        elif any(pin.direction != direction for pin in wiring[port]):
+            faults.append(f"{', '.join(names)} must be an {direction}")
+        elif names and (found := sum(pin.width for pin in wiring[port])) != width:
+            faults.append(f"{', '.join(names)} has {found} bits, and must have {width}")
+    used = {pin.name for mapped in wiring.values() for pin in mapped}
+    faults += [
+        f"nothing drives its input {name}"
+        for name, pin in pins.items()
+        if pin.direction != "output" and name not in used
+    ]
+    if faults:
+        raise InputError(f"The ports of {top} do not fit: {'; '.join(faults)}.")
+    return wiring
+
+
+def _adapted(
+    name: str,
+    outside: Outside,
+    parameters: Mapping[str, int],
+    ports: Ports,
+    wiring: Mapping[str, list[Pin]],
+) -> Design:
+    def adapter(settings: Mapping[str, int]) -> Adapter:
+        return Adapter(outside.top, settings, ports, wiring)
+
+    return Design.adapting(f"{name}_adapter", ports, adapter({}), adapter(parameters), outside)
+
+
+def same_ports_as(unit: Unit, paths: Sequence[files.PathLike], top: str | None = None) -> Unit:
+    """`unit` with other Verilog in place of its own. Headers beside the files come along."""
+    given = [Path(path) for path in paths]
+    headers = [
+        file for path in given for pattern in _HEADERS for file in sorted(path.parent.glob(pattern))
+    ]
+    sources = Sources.read([*given, *headers])
+    tops = sources.modules()
+    if top is None and unit.name not in tops and len(tops) > 1:
+        raise InputError(f"The top module could be {' or '.join(tops)}. Name it with --top.")
+    top = identifier("top", top or (tops[0] if len(tops) == 1 else unit.name))
+    rtlil, pins = sources.elaborate(top, {})
+    wiring = connect(top, pins, unit.ports, {})
+    if extra := sorted(set(pins) - set(unit.ports.flat())):
+        raise InputError(f"The ports of {top} do not fit: {unit.name} has no port {extra[0]}.")
+    outside = Outside(sources, top, rtlil)
+    return replace(
+        unit,
+        make_design=lambda: _adapted(top, outside, {}, unit.ports, wiring),
+        timing=None,
+        patience=4 * unit.patience,
+    )

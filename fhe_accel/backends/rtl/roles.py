@@ -1,0 +1,300 @@
+"""What a core is for: its driver, its reference kernel and the ranges of its operands.
+
+A driver only arranges words and settings. The core does the arithmetic.
+"""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from ... import kernels
+from ...bits import join_words
+from ...errors import InputError
+from ...kernels import Array, Basis
+from ...numbers import bit_reversal, is_ntt_prime, negacyclic_root, powers
+from ..reference import Reference
+from .unit import Order, Unit
+
+#: The most words of results in one transaction, which bounds the harness's memory.
+BURST_WORDS = 1 << 21
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    """Work for one core at one modulus. The operands broadcast to the shape of the result."""
+
+    modulus: int
+    mode: int
+    operands: tuple[Array, ...]
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return np.broadcast_shapes(*(operand.shape for operand in self.operands))
+
+    @property
+    def dtype(self) -> np.dtype[np.unsignedinteger]:
+        return Basis((self.modulus,)).dtype
+
+
+class Transaction(NamedTuple):
+    """`[beat, field]` words for one stream, and the number of result beats that they bring."""
+
+    stream: str
+    words: Array
+    outputs: int
+
+
+class Role(ABC):
+    name: str
+    #: The kernel of each mode, and the setting that chooses among them.
+    modes: tuple[str, ...]
+    mode_port: str | None = None
+    operand_names: tuple[str, ...]
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return role_named, (self.name,)
+
+    def settings(self, unit: Unit, job: Job) -> dict[str, int]:
+        mode = {self.mode_port: job.mode} if self.mode_port else {}
+        return {**unit.settings(job.modulus), **mode}
+
+    def suits(self, unit: Unit, modulus: int) -> bool:
+        """Whether the kernel itself is defined for this modulus."""
+        return modulus % 2 == 1 or modulus & (modulus - 1) == 0
+
+    def bounds(self, unit: Unit, modulus: int) -> tuple[int, ...]:
+        """Each operand's words lie below its bound."""
+        return (modulus,) * len(self.operand_names)
+
+    def factor(self, unit: Unit, job: Job) -> int:
+        """The core's result is the kernel's times this, modulo q."""
+        return 1
+
+    @abstractmethod
+    def input_words(self, unit_lanes: int, form: str) -> int:
+        """The words in a beat of `i`."""
+
+    @abstractmethod
+    def reference(self, job: Job) -> Array:
+        """The kernel's result on the reference backend."""
+
+    @abstractmethod
+    def transactions(self, unit: Unit, job: Job) -> Iterator[Transaction]: ...
+
+    @abstractmethod
+    def results(self, unit: Unit, job: Job, beats: Array) -> Array:
+        """The `[beat, lane]` words that came out, in the kernel's order."""
+
+    @abstractmethod
+    def beats(self, unit: Unit, job: Job, results: Array) -> Array:
+        """The inverse of `results`."""
+
+    def expected(self, unit: Unit, job: Job) -> Array:
+        """What `results` must give for this core."""
+        result, basis = self.reference(job), Basis((job.modulus,))
+        scaled = Reference().scale(basis, result.reshape(1, -1), [self.factor(unit, job)], [0])
+        return scaled.reshape(result.shape)
+
+    def stimulus(self, unit: Unit, job: Job) -> tuple[dict[str, int], dict[str, list[int]], int]:
+        """For another bench: the settings, each input stream's beats, and the beats to collect."""
+        settings, inputs, outputs = self.settings(unit, job), dict[str, list[int]](), 0
+        for step in self.transactions(unit, job):
+            inputs.setdefault(step.stream, []).extend(join_words(step.words, unit.width))
+            outputs += step.outputs
+        return {name: settings[name] for name in unit.ports.settings}, inputs, outputs
+
+    def setup_beats(self, unit: Unit) -> int:
+        """The beats of constants that each job loads first."""
+        return 0
+
+    def burst_beats(self, unit: Unit, words: int) -> list[int]:
+        """The beats in each transaction of a job with so many words of results."""
+        beats, most = -(-words // unit.lanes), BURST_WORDS // unit.lanes
+        return [min(most, beats - start) for start in range(0, beats, most)]
+
+    def _bursts(self, unit: Unit, job: Job, words: Array) -> Iterator[Transaction]:
+        start = 0
+        for size in self.burst_beats(unit, math.prod(job.shape)):
+            yield Transaction("i", _encoded(unit, job.modulus, words[start : start + size]), size)
+            start += size
+
+
+def _encoded(unit: Unit, modulus: int, words: Array) -> Array:
+    """Residues as the core writes them: in two's complement about zero, if it is signed."""
+    if unit.conventions.form != "signed":
+        return words
+    words = words.astype(np.uint64)
+    return np.where(words > modulus // 2, words + np.uint64((1 << unit.width) - modulus), words)
+
+
+def _decoded(unit: Unit, modulus: int, words: Array) -> Array:
+    if unit.conventions.form != "signed":
+        return words
+    words, gap = words.astype(np.uint64), np.uint64((1 << unit.width) - modulus)
+    # A word outside the centred range becomes one that is no residue, so that checks catch it.
+    outside = np.uint64((1 << unit.width) - 1)
+    return np.where(
+        words <= modulus // 2,
+        words,
+        np.where(words > int(gap) + modulus // 2, words - gap, outside),
+    )
+
+
+class _Pointwise(Role):
+    operand_names = "a", "b"
+
+    def input_words(self, unit_lanes: int, form: str) -> int:
+        return unit_lanes * (3 if form == "shoup" else 2)
+
+    def reference(self, job: Job) -> Array:
+        a, b = (np.broadcast_to(x, job.shape).reshape(1, -1) for x in job.operands)
+        kernel = kernels.KERNELS[self.modes[job.mode]]
+        return Reference().run(kernel, (Basis((job.modulus,)), a, b)).reshape(job.shape)
+
+    def transactions(self, unit: Unit, job: Job) -> Iterator[Transaction]:
+        operands, count = list(job.operands), math.prod(job.shape)
+        if unit.conventions.form == "shoup":
+            operands.append(
+                np.asarray((operands[1].astype(object) << unit.width) // job.modulus, np.uint64)
+            )
+        words = np.zeros(
+            (-(-count // unit.lanes), unit.lanes * len(operands)), np.result_type(*operands)
+        )
+        lanes = words.reshape(-1, len(operands))[:count].reshape(*job.shape, len(operands))
+        for place, operand in enumerate(operands):
+            lanes[..., place] = operand
+        return self._bursts(unit, job, words)
+
+    def results(self, unit: Unit, job: Job, beats: Array) -> Array:
+        return (
+            _decoded(unit, job.modulus, beats)
+            .reshape(-1)[: math.prod(job.shape)]
+            .reshape(job.shape)
+        )
+
+    def beats(self, unit: Unit, job: Job, results: Array) -> Array:
+        padded = np.pad(results.reshape(-1), (0, -results.size % unit.lanes))
+        return _encoded(unit, job.modulus, padded.reshape(-1, unit.lanes))
+
+
+class _Add(_Pointwise):
+    name, modes, mode_port = "modadd", ("add", "subtract"), "subtract"
+
+
+class _Multiply(_Pointwise):
+    name, modes = "modmul", ("multiply",)
+
+    def bounds(self, unit: Unit, modulus: int) -> tuple[int, ...]:
+        reduced = unit.conventions.reduced_operands or unit.conventions.form == "signed"
+        return modulus if reduced else 1 << unit.width, modulus
+
+    def factor(self, unit: Unit, job: Job) -> int:
+        return pow(unit.montgomery_radix, -1, job.modulus)
+
+
+class _Transform(Role):
+    name, modes, mode_port = "ntt", ("ntt", "intt"), "inverse"
+    operand_names = ("x",)
+
+    def input_words(self, unit_lanes: int, form: str) -> int:
+        return unit_lanes
+
+    def suits(self, unit: Unit, modulus: int) -> bool:
+        return is_ntt_prime(modulus, unit.degree)
+
+    def factor(self, unit: Unit, job: Job) -> int:
+        return unit.degree if job.mode and not unit.conventions.scales_inverse else 1
+
+    def reference(self, job: Job) -> Array:
+        operands = Basis((job.modulus,)), job.operands[0][..., np.newaxis, :]
+        return Reference().run(kernels.KERNELS[self.modes[job.mode]], operands)[..., 0, :]
+
+    def setup_beats(self, unit: Unit) -> int:
+        if "twiddles" not in unit.ports.inputs:
+            return 0
+        # A table of the core's own making is taken to be as long for every modulus.
+        make = unit.conventions.twiddles
+        return (len(make(3, unit.degree, 1, False)) if make else unit.degree) // unit.lanes
+
+    def transactions(self, unit: Unit, job: Job) -> Iterator[Transaction]:
+        if "twiddles" in unit.ports.inputs:
+            table = _twiddle_table(unit, job.modulus, bool(job.mode))
+            yield Transaction("twiddles", table.reshape(-1, unit.lanes), 0)
+        order = _orders(unit, job.modulus)[job.mode]
+        yield from self._bursts(
+            unit, job, job.operands[0].take(order, axis=-1).reshape(-1, unit.lanes)
+        )
+
+    def results(self, unit: Unit, job: Job, beats: Array) -> Array:
+        order = _orders(unit, job.modulus)[1 - job.mode]
+        return (
+            _decoded(unit, job.modulus, beats).reshape(job.shape).take(np.argsort(order), axis=-1)
+        )
+
+    def beats(self, unit: Unit, job: Job, results: Array) -> Array:
+        ordered = results.take(_orders(unit, job.modulus)[1 - job.mode], axis=-1)
+        return _encoded(unit, job.modulus, ordered.reshape(-1, unit.lanes))
+
+
+def _root(unit: Unit, q: int) -> int:
+    root = (unit.conventions.root or negacyclic_root)(q, unit.degree)
+    if pow(root, unit.degree, q) != q - 1:
+        raise InputError(
+            f"{unit.name} declares {root} as a root of X^{unit.degree} + 1 mod {q}, and it is none."
+        )
+    return root % q
+
+
+@lru_cache(maxsize=256)
+def _twiddle_table(unit: Unit, q: int, inverse: bool) -> Array:
+    root, make = _root(unit, q), unit.conventions.twiddles
+    table: Sequence[int] = (
+        make(q, unit.degree, root, inverse)
+        if make
+        else powers(root, unit.degree, q)[bit_reversal(unit.degree)].tolist()
+    )
+    if len(table) % unit.lanes:
+        raise InputError(
+            f"{unit.name} has {len(table)} twiddles, which do not fill beats of {unit.lanes}."
+        )
+    return _encoded(
+        unit, q, np.array([int(w) * unit.montgomery_radix % q for w in table], np.uint64)
+    )
+
+
+def _permutation(order: Order, degree: int) -> Array:
+    if not callable(order):
+        return np.arange(degree) if order == "natural" else bit_reversal(degree)
+    if sorted(indices := list(order(degree))) != list(range(degree)):
+        raise InputError(f"A declared order must list each index below {degree} once.")
+    return np.array(indices)
+
+
+@lru_cache(maxsize=256)
+def _orders(unit: Unit, q: int) -> tuple[Array, Array]:
+    """For each word of the core's coefficients, and of its values, the kernel's index."""
+    degree = unit.degree
+    # The core's value k is at its own root to the power 2k + 1, which is an odd power of ours.
+    logarithm = powers(negacyclic_root(q, degree), 2 * degree, q).tolist().index(_root(unit, q))
+    exponents = (
+        (2 * _permutation(unit.conventions.value_order, degree) + 1) * logarithm % (2 * degree)
+    )
+    return _permutation(unit.conventions.coefficient_order, degree), bit_reversal(degree)[
+        exponents // 2
+    ]
+
+
+ROLES: Mapping[str, Role] = {role.name: role for role in (_Add(), _Multiply(), _Transform())}
+
+
+def role_named(name: object) -> Role:
+    if isinstance(name, Role):
+        return name
+    if name not in ROLES:
+        raise InputError(f"A core's role is one of {', '.join(ROLES)}, not {name!r}.")
+    return ROLES[str(name)]

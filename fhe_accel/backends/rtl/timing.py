@@ -1,0 +1,114 @@
+"""A unit's latency and issue interval, and the cycles that follow from them."""
+
+import math
+from functools import lru_cache
+
+import numpy as np
+
+from ...errors import InputError
+from ...numbers import descending_ntt_primes
+from .cxxrtl import Cxxrtl
+from .device import Memory, Stalls, attach
+from .roles import Job
+from .simulator import Simulator
+from .unit import Timing, Unit
+
+
+def some_moduli(unit: Unit) -> list[int]:
+    """Moduli that the unit takes, largest first: those it lists, or the edges of every size."""
+    listed, found = unit.conventions.moduli, set[int]()
+    if listed is not None and not callable(listed):
+        found = set(listed)
+    else:
+        for bits in range(2, unit.width + 1):
+            low, step = 1 << (bits - 1), 2 * unit.degree
+            found |= {low, 2 * low, low + 1, 2 * low - 1, low + low // 2 | 1}
+            found.add(next(descending_ntt_primes(unit.degree, bits), 2))
+            rising = range(low // step * step + 1, 2 * low, step)
+            found.add(next((q for q in rising if q > 2 and unit.role.suits(unit, q)), 2))
+    if not (moduli := sorted(filter(unit.accepts, found), reverse=True)):
+        raise InputError(f"{unit.label} takes no modulus that its kernel is defined for.")
+    return moduli
+
+
+@lru_cache(maxsize=256)
+def measure(unit: Unit, simulator: type[Simulator] = Cxxrtl) -> Timing:
+    """Run one item, and two batches that are long enough to fill the core."""
+    modulus, beats = some_moduli(unit)[0], max(1, unit.degree // unit.lanes)
+
+    def cycles(items: int) -> int:
+        shape = (items, unit.degree) if unit.degree > 1 else (items * unit.lanes,)
+        # Operands of full size, in case a core is quicker on small ones.
+        words = np.random.default_rng(0).integers(
+            modulus - 1, size=shape, dtype=np.uint64, endpoint=True
+        )
+        with attach(simulator, unit, Memory(), Stalls()) as device:
+            device.run(Job(modulus, 0, (words,) * len(unit.role.operand_names)))
+        return device.last_cycles
+
+    batch = 4 if unit.degree > 1 else 240
+    interval = (cycles(2 * batch) - cycles(batch)) / batch
+    return Timing(cycles(1) - beats, interval, interval)
+
+
+def timing_of(unit: Unit, simulator: type[Simulator] = Cxxrtl) -> Timing:
+    return unit.timing or measure(unit, simulator)
+
+
+def job_cycles(unit: Unit, words: int, memory: Memory) -> tuple[int, int]:
+    """The modelled cycles and bytes of a job with so many words of results."""
+    sizes = {
+        name: -(-bits // 8) for name, bits in {**unit.ports.inputs, "o": unit.ports.output}.items()
+    }
+    bandwidth, cycles, moved = memory.bytes_per_cycle or math.inf, 0.0, 0
+    if setup := unit.role.setup_beats(unit):
+        cycles += memory.latency + 1 + (setup - 1) * max(1, sizes["twiddles"] / bandwidth)
+        moved += setup * sizes["twiddles"]
+    for beats in unit.role.burst_beats(unit, words):
+        costs = sizes["i"] / bandwidth, sizes["o"] / bandwidth
+        if unit.degree == 1:
+            cycles += memory.latency + _stream(timing_of(unit), beats, *costs)
+        else:
+            rows = unit.degree // unit.lanes
+            cycles += memory.latency + _blocks(timing_of(unit), beats // rows, rows, *costs)
+        moved += beats * (sizes["i"] + sizes["o"])
+    return round(cycles), moved
+
+
+def _stream(timing: Timing, beats: int, read: float, write: float) -> float:
+    """A pipeline. `read` and `write` are the cycles of memory time that one beat takes."""
+    filling = timing.latency + 1 + (beats - 1) * max(timing.interval, read)
+    return max(filling, beats * (read + write) - write + 1)
+
+
+@lru_cache(maxsize=4096)
+def _blocks(timing: Timing, items: int, rows: int, read: float, write: float) -> float:
+    """A core that loads an item, works on it, and unloads it, with several items at those steps.
+
+    This follows the three steps from one end of a transfer to the next. A load and an unload that
+    overlap share the memory's time.
+    """
+    work = max(0, timing.latency - rows)
+    capacity = math.ceil((timing.latency + rows) / timing.interval - 0.05)
+    now, next_start, loaded, unloaded = 0.0, 0.0, 0, 0
+    to_load = to_unload = float(rows)
+    ready: list[float] = []
+    while unloaded < items:
+        loading = loaded < min(items, unloaded + capacity)
+        unloading = unloaded < loaded and ready[unloaded] <= now
+        pace = max(1.0, loading * read + unloading * write)
+        ends = [to_load * pace] * loading + [to_unload * pace] * unloading
+        ends += [ready[unloaded] - now] if unloaded < loaded and not unloading else []
+        step = max(min(ends), 1e-6)
+        now, to_load, to_unload = (
+            now + step,
+            to_load - loading * step / pace,
+            to_unload - unloading * step / pace,
+        )
+        if to_load <= 1e-6:
+            start = max(now, next_start)
+            ready.append(start + work)
+            next_start, loaded, to_load = start + min(timing.interval, work), loaded + 1, rows
+        if to_unload <= 1e-6:
+            unloaded, to_unload = unloaded + 1, rows
+    return now

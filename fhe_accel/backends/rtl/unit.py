@@ -1,0 +1,98 @@
+"""A core at fixed parameters, and the conventions that its driver must follow."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from ...errors import InputError
+from ...hdl.ports import Ports
+from .design import Design
+
+if TYPE_CHECKING:
+    from .roles import Role
+
+FORMS = ("plain", "montgomery", "shoup", "signed")
+Order = str | Callable[[int], Sequence[int]]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Conventions:
+    """How a core's numbers differ from the kernels'. docs/outside-cores.md describes each field."""
+
+    moduli: Sequence[int] | Callable[[int], bool] | None = None
+    form: str = "plain"
+    montgomery_bits: int | None = None
+    reduced_operands: bool = False
+    coefficient_order: Order = "natural"
+    value_order: Order = "bit-reversed"
+    root: Callable[[int, int], int] | None = None
+    twiddles: Callable[[int, int, int, bool], Sequence[int]] | None = None
+    scales_inverse: bool = True
+
+    def __post_init__(self) -> None:
+        if self.form not in FORMS:
+            raise InputError(f"form must be one of {', '.join(FORMS)}, not {self.form!r}.")
+        for order in (self.coefficient_order, self.value_order):
+            if not callable(order) and order not in ("natural", "bit-reversed"):
+                raise InputError(
+                    f'An order is "natural", "bit-reversed" or a function, not {order!r}.'
+                )
+
+
+class Timing(NamedTuple):
+    """With nothing stalling: the cycles from an item's first beat in to its first beat out, the
+    cycles between items, and those of them in which the arithmetic works."""
+
+    latency: int
+    interval: float
+    busy: float
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Unit:
+    """`lanes` is the results in a beat. `degree` is the words in an item: 1 if it is pointwise."""
+
+    name: str
+    role: "Role"
+    parameters: Mapping[str, Any]
+    width: int
+    lanes: int
+    degree: int
+    ports: Ports
+    conventions: Conventions
+    settings: Callable[[int], Mapping[str, int]]
+    make_design: Callable[[], Design]
+    description: str = ""
+    #: Stated only by the cores that our tests hold to it. Others are measured.
+    timing: Timing | None = None
+    #: False if the core has no `o_ready`, so that its results must be taken as they come.
+    can_stall: bool = True
+    #: The cycles without a beat that count as a hang.
+    patience: int
+
+    @cached_property
+    def design(self) -> Design:
+        return self.make_design()
+
+    @property
+    def label(self) -> str:
+        return " ".join(
+            [self.name, *(f"{name}={value}" for name, value in self.parameters.items())]
+        )
+
+    @property
+    def montgomery_radix(self) -> int:
+        """R for a core in Montgomery form, else 1."""
+        bits = self.conventions.montgomery_bits or self.width
+        return 1 << bits if self.conventions.form == "montgomery" else 1
+
+    def accepts(self, modulus: int) -> bool:
+        moduli = self.conventions.moduli
+        if modulus > 1 << self.width or not self.role.suits(self, modulus):
+            return False
+        if self.conventions.form == "montgomery" and modulus % 2 == 0:
+            return False
+        if moduli is None:
+            return modulus < 1 << self.width
+        return bool(moduli(modulus)) if callable(moduli) else modulus in moduli

@@ -1,0 +1,46 @@
+"""`fhe-accel reproduce`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from .. import files, progress
+from .options import Format, Json, Output, style_of
+from .streams import deliver, say
+
+
+def reproduce(
+    paper: Annotated[
+        str | None, Argument(help="trident, fhew, poseidon, shaper or nvme_tfhe.")
+    ] = None,
+    table: Annotated[str | None, Argument(help="A table's number, as the paper has it.")] = None,
+    full: Annotated[bool, Option("--full", help="Run the long measurements too.")] = False,
+    explain: Annotated[
+        bool, Option("--explain", help="Show how to cite and repeat each cell.")
+    ] = False,
+    style: Format = None,
+    as_json: Json = False,
+    output: Output = None,
+    figures: Annotated[
+        Path | None, Option(metavar="DIR", help="Draw each table into this folder.")
+    ] = None,
+) -> None:
+    """Print a paper's tables with our figures beside the printed ones."""
+    from .. import lab
+    from ..lab.reproduction import cells as frame
+    from ..lab.reproduction import views
+
+    style = style_of(style, as_json, output)
+    if figures is not None:
+        files.make_folder(figures)
+    with progress.bars():
+        cells = lab.reproduce(paper, table, full=full)
+    deliver(views.as_text(cells, style, explain), output)
+    if paper is None and (absent := [name for name in frame.PAPERS if not frame.tables_of(name)]):
+        say(f"Note: no table is reproduced for {', '.join(absent)}.")
+    for heading, group in views.by_table(cells):
+        if figures is not None and (drawing := views.figure(heading, group)):
+            files.write_bytes(
+                figures / f"{group[0].paper}-{group[0].table}.png", views.image_bytes(drawing)
+            )

@@ -1,0 +1,125 @@
+"""One point of a sweep, evaluated wherever it is sent."""
+
+import warnings
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from ...backends.rtl.core import Core
+from ...backends.rtl.device import Memory
+from ...backends.tracing import Trace
+from ...errors import Error, ParameterError
+from ...schemes import bfv
+from ..modelling import model
+from ..synthesis import synth_unit
+from ..verification import verify_unit
+from . import results, workloads
+
+SCHEME_PARAMETERS = ("preset", "degree", "plain_modulus", "limbs", "limb_bits", "digit_limbs")
+MEMORY_PARAMETERS = ("bytes_per_cycle", "memory_latency")
+_EXAMPLES = 40
+
+
+@dataclass(frozen=True, kw_only=True)
+class Point:
+    core: Core
+    parameters: Mapping[str, Any]
+    memory: Mapping[str, Any]
+    scheme: Mapping[str, Any]
+    workload: workloads.Workload | None
+    synth: bool
+    route: bool
+    clock_mhz: float
+    seed: int
+
+
+def describe(error: BaseException) -> str:
+    return str(error) if isinstance(error, Error) else f"{type(error).__name__}: {error}"
+
+
+def scheme_parameters(settings: Mapping[str, Any]) -> bfv.Parameters:
+    """Insecure points are allowed, since the table reports each one's security margin."""
+    options = dict(settings)
+    if "preset" in options:
+        if len(options) > 1 or options["preset"] not in bfv.PRESETS:
+            raise ParameterError(
+                f"preset is one of {', '.join(bfv.PRESETS)}, with no other scheme parameter."
+            )
+        return bfv.PRESETS[options["preset"]]
+    limbs, bits = options.pop("limbs", None), options.pop("limb_bits", None)
+    options.setdefault("degree", bfv.PRESETS[workloads.DEFAULT_SCHEME].degree)
+    if limbs is not None or bits is not None:
+        count = (
+            len(bfv.Parameters(**options, allow_insecure=True).moduli) if limbs is None else limbs
+        )
+        options["modulus_bits"] = [30 if bits is None else bits] * count
+    return bfv.Parameters(**options, allow_insecure=True)
+
+
+def evaluate(point: Point) -> dict[str, Any]:
+    """The point's figures. A failure is recorded under "error", beside what was found before it."""
+    row: dict[str, Any] = {}
+    try:
+        _fill(row, point)
+    except Exception as error:
+        row["error"] = describe(error)
+    return row
+
+
+def _fill(row: dict[str, Any], point: Point) -> None:
+    scheme, parameters = None, dict(point.parameters)
+    if point.scheme or (point.workload and workloads.takes_scheme(point.workload)):
+        # A core and a scheme that both have a degree share it, whichever of them the grid varies.
+        settings = dict(point.scheme)
+        if "degree" in parameters and "preset" not in settings:
+            settings.setdefault("degree", parameters["degree"])
+        scheme = scheme_parameters(settings)
+        if "degree" in point.core.parameters and "degree" not in point.core.pinned:
+            parameters.setdefault("degree", scheme.degree)
+        row["noise_budget"], row["products"] = round(scheme.noise_budget, 1), scheme.depth
+        row["security_margin"] = round(scheme.security.margin_bits, 1)
+
+    core = point.core.with_parameters(**parameters)
+    unit = core.unit()
+    row |= unit.parameters
+
+    def check() -> dict[str, Any]:
+        verdict = verify_unit(unit, examples=_EXAMPLES, seed=point.seed)
+        return {
+            "correct": verdict.passed,
+            "latency": verdict.latency,
+            "interval": verdict.interval,
+            "error": verdict.counterexample,
+        }
+
+    row |= results.remembered(unit, f"verify {_EXAMPLES} {point.seed}", check)
+    if row["correct"]:
+        row["cycles"] = row["interval"] / (unit.lanes if unit.degree == 1 else 1)
+    if point.synth:
+        area = synth_unit(unit, point.route).as_dict()
+        row |= {name: area[name] for name in ("lut", "ff", "dsp", "bram", "depth", "ecp5_mhz")}
+    if point.workload and row["correct"]:
+        # The workload runs on the very unit that this row describes.
+        _add_workload(
+            row,
+            point,
+            core.with_parameters(**unit.parameters),
+            workloads.trace_workload(point.workload, scheme),
+        )
+
+
+def _add_workload(row: dict[str, Any], point: Point, core: Core, trace: Trace) -> None:
+    memory = Memory(
+        bytes_per_cycle=point.memory.get("bytes_per_cycle"),
+        latency=point.memory.get("memory_latency", 0),
+    )
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        report = model(
+            trace, cores={core.role.name: core}, memory=memory, clock_mhz=point.clock_mhz
+        )
+    row |= {"workload_cycles": report.cycles, "workload_ms": report.seconds * 1e3}
+    row["note"] = (
+        " ".join(str(warning.message) for warning in caught if warning.category is UserWarning)
+        or None
+    )

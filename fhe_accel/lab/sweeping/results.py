@@ -1,0 +1,21 @@
+"""Keeps each finished step of a point on disk, which is how a sweep resumes."""
+
+import json
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from ...backends.rtl.cache import cached
+from ...backends.rtl.unit import Unit
+from ..emission import vectors
+from ..provenance import tool_versions
+
+
+def remembered(unit: Unit, step: str, compute: Callable[[], dict[str, Any]]) -> dict[str, Any]:
+    def build(folder: Path) -> None:
+        (folder / "result.json").write_text(json.dumps(compute()))
+
+    # The vectors stand for the unit's conventions, which can change while its design does not.
+    inputs = [step, unit.design.rtlil, json.dumps(vectors(unit)), tool_versions()]
+    folder = cached("point", inputs, build, f"Checking {unit.label}")
+    return dict(json.loads((folder / "result.json").read_text()))

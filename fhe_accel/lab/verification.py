@@ -1,0 +1,322 @@
+"""Property tests of a core against its reference kernel."""
+
+import random
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .. import files, progress
+from ..backends.rtl.catalogue import CoreLike
+from ..backends.rtl.cocotb import Icarus
+from ..backends.rtl.cxxrtl import Cxxrtl
+from ..backends.rtl.device import Memory, Stalls, attach, simulator_named
+from ..backends.rtl.outside import same_ports_as
+from ..backends.rtl.roles import Job
+from ..backends.rtl.simulator import Simulator
+from ..backends.rtl.timing import measure, some_moduli
+from ..backends.rtl.unit import Timing, Unit
+from ..errors import SimulationError
+from ..kernels import Array
+from ..numbers import integer
+from .catalogue import Parameters, unit_of
+from .stimulus import make_job
+
+_SHRINK_SECONDS = 20
+_SHOWN_WORDS = 16
+
+
+class _Step(NamedTuple):
+    """A job, and if it is not 0, the cycle at which a reset cuts it short."""
+
+    job: Job
+    cutoff: int = 0
+
+
+class _Case(NamedTuple):
+    steps: tuple[_Step, ...]
+    stalls: Stalls
+
+
+class _Fault(NamedTuple):
+    step: int
+    message: str
+    item: int | None = None
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Verdict:
+    """True if the core passed. Printing it gives the counterexample, if there is one."""
+
+    core: str
+    backend: str
+    seed: int
+    cases: int
+    results: int
+    counterexample: str | None = None
+    #: Simulated, if the core passed: cycles to the first result, and between items.
+    latency: int | None = None
+    interval: float | None = None
+    waves: Path | None = None
+
+    @property
+    def passed(self) -> bool:
+        return self.counterexample is None
+
+    def __bool__(self) -> bool:
+        return self.passed
+
+    def __repr__(self) -> str:
+        if self.passed:
+            return (
+                f"PASS {self.core} on {self.backend}: {self.results:,} results in {self.cases} "
+                "cases "
+                f"(seed {self.seed}). Simulated latency {self.latency}, interval {self.interval:g}."
+            )
+        waves = f"\nWaves: {self.waves}" if self.waves else ""
+        return (
+            f"FAIL {self.core} on {self.backend} (seed {self.seed}).\n{self.counterexample}{waves}"
+        )
+
+
+class _Trial:
+    """Runs cases on one unit, and counts them."""
+
+    def __init__(self, unit: Unit, simulator: type[Simulator]) -> None:
+        self.unit, self.simulator = unit, simulator
+        self.cases = self.results = 0
+
+    def fault(self, case: _Case, waves: Path | None = None) -> _Fault | None:
+        self.cases += 1
+        number, unit = 0, self.unit
+        # Only Icarus shows undefined values, and CXXRTL needs no other build than its own.
+        simulator = Cxxrtl if waves and self.simulator is not Icarus else self.simulator
+        try:
+            with attach(simulator, unit, Memory(), case.stalls, waves) as device:
+                for number, (job, cutoff) in enumerate(case.steps):
+                    if cutoff:
+                        device.abandon(job, cutoff)
+                        continue
+                    result, expected = device.run(job), unit.role.expected(unit, job)
+                    self.results += result.size
+                    if (wrong := np.argwhere(result != expected)).size:
+                        index = tuple(wrong[0].tolist())
+                        message = f"At index {list(index)} the core gave {result[index]}, "
+                        message += f"and the reference {expected[index]}"
+                        return _Fault(
+                            number, f"{message} ({len(wrong)} of {result.size} differ).", index[0]
+                        )
+        except SimulationError as error:
+            return _Fault(number, str(error))
+        return None
+
+
+def _cases(unit: Unit, budget: int) -> Any:
+    """A strategy for a few jobs in a row, under back-pressure and resets."""
+    from hypothesis import strategies as st
+
+    listed = some_moduli(unit)
+    moduli = st.sampled_from(listed) | st.sampled_from(listed[:6])
+    if unit.degree == 1 and not isinstance(unit.conventions.moduli, Sequence):
+        # Each of these is spread evenly from its seed, where hypothesis would favour small values.
+        sizes = st.just(unit.width) | st.integers(2, unit.width)
+        odd = st.builds(
+            lambda bits, seed: random.Random(seed).getrandbits(bits) | 1 << (bits - 1) | 1,
+            sizes,
+            st.integers(0, 2**32),
+        )
+        moduli |= odd.map(lambda q: q if unit.accepts(q) else listed[0])
+    most = max(3, budget // max(1, unit.degree * unit.degree.bit_length() // 4))
+    most = most if unit.degree == 1 else min(most, 6)
+    items = st.integers(1, min(most, 40)) | st.just(most)
+    modes = st.integers(0, len(unit.role.modes) - 1)
+    jobs = st.builds(make_job, st.just(unit), moduli, modes, items, st.integers(0, 2**32))
+    longest = 40 + unit.degree * (unit.degree.bit_length() + 4) // unit.lanes
+    steps = st.builds(_Step, jobs, st.just(0) | st.integers(1, 40) | st.integers(1, longest))
+    rates = st.sampled_from([0, 16, 128, 224])
+    stalls = st.builds(Stalls, input=rates, output=rates, seed=st.integers(0, 2**32 - 1))
+    sequences = st.builds(
+        lambda first, job: (*first, _Step(job)), st.lists(steps, max_size=2), jobs
+    )
+    return st.builds(_Case, sequences, stalls)
+
+
+def _search(trial: _Trial, examples: int, seed: int) -> tuple[_Case, _Fault] | None:
+    from hypothesis import HealthCheck, Phase, find, settings
+    from hypothesis.errors import NoSuchExample
+
+    found: list[tuple[_Case, _Fault]] = []
+    # Icarus is a hundred times slower than the others, so its jobs are smaller.
+    budget = 500 if trial.simulator is Icarus else 20_000
+    options = settings(
+        max_examples=examples,
+        database=None,
+        deadline=None,
+        phases=[Phase.generate],
+        suppress_health_check=list(HealthCheck),
+    )
+    with progress.task(f"Verifying {trial.unit.name}", examples) as advance:
+
+        def fails(case: _Case) -> bool:
+            if not found and (fault := trial.fault(case)):
+                found.append((case, fault))
+            advance(1)
+            return bool(found)
+
+        try:
+            find(_cases(trial.unit, budget), fails, settings=options, random=random.Random(seed))
+        except NoSuchExample:
+            return None
+    return found[0]
+
+
+def _simpler(case: _Case, fault: _Fault) -> Iterator[_Case]:
+    """Simpler cases, boldest first.
+
+    They work on the operands, which hypothesis sees only as a seed.
+    """
+    *earlier, (job, cutoff) = case.steps[: fault.step + 1]
+
+    def with_operands(operands: Sequence[Array]) -> _Case:
+        return _Case((*earlier, _Step(replace(job, operands=tuple(operands)), cutoff)), case.stalls)
+
+    if len(case.steps) > fault.step + 1:
+        yield with_operands(job.operands)
+    for number in range(len(earlier)):
+        yield _Case((*earlier[:number], *earlier[number + 1 :], _Step(job, cutoff)), case.stalls)
+    for calmer in (Stalls(), replace(case.stalls, input=0), replace(case.stalls, output=0)):
+        if (calmer.input, calmer.output) != (case.stalls.input, case.stalls.output):
+            yield case._replace(stalls=calmer)
+    count, item = job.shape[0], fault.item or 0
+    for start, stop in (
+        (item, item + 1),
+        (0, item + 1),
+        (0, count // 2),
+        (count // 2, count),
+        (1, count),
+        (0, count - 1),
+    ):
+        if 0 < stop - start < count:
+            yield with_operands([operand[start:stop] for operand in job.operands])
+    for place, operand in enumerate(job.operands):
+        for simpler in _simpler_words(operand.reshape(-1)):
+            yield with_operands(
+                [*job.operands[:place], simpler.reshape(operand.shape), *job.operands[place + 1 :]]
+            )
+
+
+def _simpler_words(words: Array) -> Iterator[Array]:
+    places = np.flatnonzero(words)
+    size = len(places)
+    while size:
+        for start in range(0, len(places), size):
+            yield np.where(np.isin(np.arange(len(words)), places[start : start + size]), 0, words)
+        size //= 2
+    for place in places[:_SHOWN_WORDS]:
+        word = int(words[place])
+        for smaller in (1, word >> 1, *(word & ~(1 << bit) for bit in reversed(range(64)))):
+            if 0 < smaller < word:
+                yield np.where(np.arange(len(words)) == place, np.uint64(smaller), words)
+
+
+def _shrink(trial: _Trial, case: _Case, fault: _Fault) -> tuple[_Case, _Fault]:
+    deadline, improved = time.monotonic() + _SHRINK_SECONDS, True
+    while improved:
+        improved = False
+        for candidate in _simpler(case, fault):
+            if time.monotonic() > deadline:
+                break
+            if smaller := trial.fault(candidate):
+                case, fault, improved = candidate, smaller, True
+                break
+    return case, fault
+
+
+def _show(words: Array) -> str:
+    if words.size <= _SHOWN_WORDS:
+        return str(words.tolist())
+    places = np.argwhere(words)
+    shown = ", ".join(
+        f"{place.tolist()} = {words[tuple(place)]}" for place in places[:_SHOWN_WORDS]
+    )
+    more = f", and {len(places) - _SHOWN_WORDS} more" if len(places) > _SHOWN_WORDS else ""
+    return f"zeros of shape {list(words.shape)}" + (f", but for {shown}{more}" if shown else "")
+
+
+def _describe(unit: Unit, case: _Case, fault: _Fault) -> str:
+    lines = ["Counterexample:"]
+    for job, cutoff in case.steps[: fault.step + 1]:
+        ending = f", cut short by a reset at cycle {cutoff}" if cutoff else ""
+        lines.append(f"  {unit.role.modes[job.mode]} modulo {job.modulus}{ending}")
+        lines += [
+            f"    {name} = {_show(words)}"
+            for name, words in zip(unit.role.operand_names, job.operands, strict=True)
+        ]
+    if case.stalls.input or case.stalls.output:
+        lines.append(
+            f"  with inputs stalled in {case.stalls.input / 256:.0%} of cycles, and results in "
+            f"{case.stalls.output / 256:.0%}"
+        )
+    return "\n".join([*lines, fault.message])
+
+
+def verify_unit(
+    unit: Unit,
+    *,
+    backend: str = "rtl",
+    examples: int | None = None,
+    seed: int = 0,
+    waves: files.PathLike | None = None,
+    shrink: bool = True,
+) -> Verdict:
+    trial = _Trial(unit, simulator_named(backend))
+    default = 25 if trial.simulator is Icarus else 200
+    examples = default if examples is None else integer("examples", examples, 1)
+    if waves is not None:
+        files.check_writable(waves)
+    failure = _search(trial, examples, integer("seed", seed))
+    verdict = Verdict(
+        core=unit.label, backend=backend, seed=seed, cases=trial.cases, results=trial.results
+    )
+    if failure is None:
+        timing: Timing = measure(unit, trial.simulator)
+        return replace(verdict, latency=timing.latency, interval=timing.interval)
+    case, fault = _shrink(trial, *failure) if shrink else failure
+    if waves is not None:
+        trial.fault(case, Path(waves).absolute())
+    return replace(
+        verdict, counterexample=_describe(unit, case, fault), waves=Path(waves) if waves else None
+    )
+
+
+def verify(
+    core: CoreLike,
+    parameters: Parameters = None,
+    /,
+    *,
+    backend: str = "rtl",
+    verilog: files.PathLike | Sequence[files.PathLike] | None = None,
+    top: str | None = None,
+    examples: int | None = None,
+    seed: int = 0,
+    waves: files.PathLike | None = None,
+    patience: int | None = None,
+    **more: Any,
+) -> Verdict:
+    """Test a core on edge and random operands, under random back-pressure and resets.
+
+    `verilog` tests your own files with the core's ports instead, whatever their latency. `waves`
+    names a VCD file for a failing case. `patience` is the cycles without a beat that count as a
+    hang.
+    """
+    unit = unit_of(core, parameters, more)
+    if verilog:
+        unit = same_ports_as(
+            unit, verilog if isinstance(verilog, list | tuple) else [str(verilog)], top
+        )
+    if patience is not None:
+        unit = replace(unit, patience=integer("patience", patience, 1, 2**30))
+    return verify_unit(unit, backend=backend, examples=examples, seed=seed, waves=waves)

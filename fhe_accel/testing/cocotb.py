@@ -1,0 +1,149 @@
+"""Stream drivers and a reference scoreboard, for a cocotb bench that you already have."""
+
+import random
+from collections import deque
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+from cocotb.triggers import ReadOnly, RisingEdge
+
+from ..backends.lockstep import first_difference
+from ..backends.rtl.catalogue import CoreLike, resolve
+from ..backends.rtl.roles import Job
+from ..bits import split_words
+from ..errors import InputError
+from ..ring.values import first_outside, integer_array
+
+
+class _Stream:
+    """`stalls` is the share of cycles in which this side idles. Every wait has a cycle limit."""
+
+    def __init__(
+        self,
+        clock: Any,
+        payload: Any,
+        valid: Any,
+        ready: Any = None,
+        *,
+        stalls: float = 0.0,
+        seed: int = 0,
+        patience: int = 100_000,
+    ) -> None:
+        self._clock, self._payload, self._valid, self._ready = clock, payload, valid, ready
+        self._stalls, self._random, self._patience = stalls, random.Random(seed), patience
+        self._idle()
+
+    def _idle(self) -> None:
+        raise NotImplementedError
+
+    def _stalls_now(self) -> bool:
+        return self._random.random() < self._stalls
+
+    def _hang(self, signal: Any) -> AssertionError:
+        return AssertionError(f"{signal._name} stayed low for {self._patience:,} cycles.")
+
+
+class StreamSource(_Stream):
+    """Drives `payload` and `valid`. Leave `ready` out if the port has none."""
+
+    def _idle(self) -> None:
+        self._valid.value = 0
+
+    async def send(self, beats: Iterable[int]) -> None:
+        for beat in beats:
+            while self._stalls_now():
+                self._idle()
+                await RisingEdge(self._clock)
+            self._payload.value, self._valid.value = beat, 1
+            for _ in range(self._patience):
+                await ReadOnly()
+                taken = self._ready is None or int(self._ready.value)
+                await RisingEdge(self._clock)
+                if taken:
+                    break
+            else:
+                raise self._hang(self._ready)
+        self._idle()
+
+
+class StreamSink(_Stream):
+    """Drives `ready`, if the port has one, and reads `payload`. An X or Z in a beat raises."""
+
+    def _idle(self) -> None:
+        if self._ready is not None:
+            self._ready.value = 0
+
+    async def receive(self, count: int) -> list[int]:
+        beats: list[int] = []
+        waited = 0
+        while len(beats) < count:
+            if (waited := waited + 1) > self._patience:
+                raise self._hang(self._valid)
+            accepting = self._ready is None or not self._stalls_now()
+            if self._ready is not None:
+                self._ready.value = int(accepting)
+            await ReadOnly()
+            if accepting and int(self._valid.value):
+                beats.append(int(self._payload.value))
+                waited = 0
+            await RisingEdge(self._clock)
+        self._idle()
+        return beats
+
+
+class Stimulus(NamedTuple):
+    """What to put on a core's ports, in its own order and number form, and the beats to collect."""
+
+    settings: Mapping[str, int]
+    #: Each input stream's beats. Send "twiddles", if it is there, before "i".
+    inputs: Mapping[str, list[int]]
+    outputs: int
+
+
+class Scoreboard:
+    """Turns operands into a core's beats, and holds the beats that come back to the reference."""
+
+    def __init__(self, core: CoreLike, /, **parameters: Any) -> None:
+        self._unit = resolve(core).unit(**parameters)
+        self._pending: deque[Job] = deque()
+
+    def expect(self, kernel: str, modulus: int, *operands: Any) -> Stimulus:
+        """Queue "ntt" or "intt" of `[..., coefficient]`, or "add", "subtract" or "multiply"."""
+        unit, role = self._unit, self._unit.role
+        if kernel not in role.modes or len(operands) != len(role.operand_names):
+            raise InputError(
+                f"{unit.name} runs {' or '.join(role.modes)} on {', '.join(role.operand_names)}."
+            )
+        if not unit.accepts(modulus):
+            raise InputError(f"{unit.label} does not take the modulus {modulus}.")
+        arrays = [np.atleast_1d(integer_array(operand, "An operand")) for operand in operands]
+        for array, bound in zip(arrays, role.bounds(unit, modulus), strict=True):
+            if first_outside(array, 0, bound - 1) or unit.degree not in (1, array.shape[-1]):
+                raise InputError(f"Operands must be below {bound}, in rows of {unit.degree}.")
+        job = Job(
+            modulus, role.modes.index(kernel), tuple(array.astype(np.uint64) for array in arrays)
+        )
+        self._pending.append(job)
+        return Stimulus(*role.stimulus(unit, job))
+
+    def check(self, beats: Iterable[int]) -> None:
+        """Compare the oldest queued job's result beats with the reference kernel's."""
+        unit, beats = self._unit, list(beats)
+        if not self._pending:
+            raise AssertionError("These beats were not expected.")
+        job = self._pending.popleft()
+        expected = unit.role.expected(unit, job)
+        if len(beats) != (wanted := -(-expected.size // unit.lanes)):
+            raise AssertionError(f"Expected {wanted} beats, and got {len(beats)}.")
+        result = unit.role.results(unit, job, split_words(beats, unit.width, unit.lanes))
+        if difference := first_difference(result.astype(np.uint64), expected.astype(np.uint64)):
+            raise AssertionError(
+                f"{unit.name} differs in {unit.role.modes[job.mode]} modulo {job.modulus} "
+                f"{difference}."
+            )
+
+    def finish(self) -> None:
+        """Fail if any queued job was never checked."""
+        if self._pending:
+            raise AssertionError(f"{len(self._pending)} queued jobs were never checked.")

@@ -1,0 +1,41 @@
+"""Automatic mutants of a core, by Yosys's `mutate`.
+
+Each mutant inverts, sticks or cross-couples one bit at one cell of the optimised netlist. All of a
+core's mutants share one build, in which an extra setting chooses among them.
+"""
+
+from dataclasses import replace
+
+from fhe_accel.backends.rtl import tools
+from fhe_accel.backends.rtl.design import Design
+
+
+def mutants(unit, count, folder, seed=1):
+    """The unmutated unit, and then `count` pairs of a mutation and its unit."""
+    (folder / "core.il").write_text(unit.design.rtlil)
+    tools.run_yosys(
+        [
+            "read_rtlil core.il; proc; flatten; opt -full; wreduce; opt -full -purge",
+            f"hierarchy -top {unit.name}; write_rtlil plain.il",
+        ],
+        folder,
+    )
+    tools.run_yosys(
+        ["read_rtlil plain.il", f"mutate -list {2 * count} -seed {seed} -o all.ys"], folder
+    )
+    # A switchable fault on a clock pin would be a gated clock, which is another kind of design.
+    chosen = [
+        line for line in (folder / "all.ys").read_text().splitlines() if "-port CLK" not in line
+    ][:count]
+    commands = [f"{line} -ctrl mutation 16 {number}" for number, line in enumerate(chosen, 1)]
+    tools.run_yosys(["read_rtlil plain.il", *commands, "write_rtlil mutated.il"], folder)
+    ports = replace(unit.ports, settings={**unit.ports.settings, "mutation": 16})
+    design = Design(unit.name, (folder / "mutated.il").read_text(), ports)
+
+    def variant(number):
+        def settings(modulus):
+            return {**unit.settings(modulus), "mutation": number}
+
+        return replace(unit, ports=ports, settings=settings, make_design=lambda: design)
+
+    return variant(0), [(line, variant(number)) for number, line in enumerate(chosen, 1)]
