@@ -54,6 +54,8 @@ def ntt_primes(degree: int, bits: Iterable[int], *, avoid: Collection[int] = ())
     (12289, 1073707009, 1073698817)
     """
     degree = integer("degree", degree, 1)
+    if not isinstance(bits, Iterable):
+        raise ParameterError(f"bits must be a list with one size a prime, not {bits!r}.")
     primes: list[int] = []
     for size in bits:
         candidates = descending_ntt_primes(degree, integer("A prime's size in bits", size, 2, 64))

@@ -91,7 +91,8 @@ class ModAdd(Pointwise):
 class ModMul(Pointwise):
     """a b mod q for any word a and b < q, by Barrett reduction. Latency 11 at 32 bits.
 
-    `settings(q)` gives `modulus`, `shift` and `reciprocal` for any q from 2 to 2^width.
+    For any q from 2 up, `modulus` is q, `shift` is width - bit_length(q), and `reciprocal` is
+    floor((4^width - 1) / (q 2^shift)) - 2^width. For q = 2^width all three are zero.
     """
 
     role = "modmul"

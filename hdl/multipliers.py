@@ -21,7 +21,10 @@ def _reduce_once(m: Module, x: Value, modulus: Value | int, width: int) -> Value
 
 
 class MontgomeryMul(Pointwise):
-    """a b / 2^width mod q for any word a, b < q, and an odd q. Latency 7 at 32 bits."""
+    """a b / 2^width mod q for any word a, b < q, and an odd q. Latency 7 at 32 bits.
+
+    `reciprocal` is 1/q mod 2^width.
+    """
 
     role, form = "modmul", "montgomery"
 

@@ -70,7 +70,8 @@ def local(
     ] = False,
 ) -> None:
     """Run both parties here, and print the receiver's rows that the sender has too."""
-    from ..protocols.psi.matching import match_keys, preset_parameters
+    from ..protocols.psi.matching import match_keys
+    from ..protocols.psi.planner import preset_parameters
     from ..tables.pair import read_pair
     from ..tables.source import ReadOptions
 

@@ -14,6 +14,8 @@ def integer_array(values: Any, name: str) -> Array:
     """`values` as an array of an integer type, or of Python integers if no such type holds them."""
     if not has_values(values):
         return cast(Array, values)
+    if np.ma.is_masked(values):
+        raise InputError(f"{name} has masked entries. Fill them first.")
     try:
         array = np.asarray(values)
         # NumPy reads an empty list, or one with both small and 64-bit integers, as floats.

@@ -10,7 +10,7 @@ from functools import partial
 from typing import Any
 
 from ..errors import Error, InputError
-from .cells import Unreliable, to_text
+from .cells import Unreliable, entries, to_text
 from .grid import Grid, Row
 
 MAX_BYTES = 1 << 30
@@ -51,9 +51,17 @@ def _cell_text(cell: Any) -> str:
     text = to_text(float(cell.value), exact_below=10.0**_SPREADSHEET_DIGITS)
     if isinstance(text, Unreliable):
         return Unreliable.because(str(cell.value), text.cause)
-    # A format of zeros is how a spreadsheet shows 007, and how it would export that cell.
-    padded = text.isdigit() and re.fullmatch("0+", cell.number_format or "")
-    return text.zfill(len(cell.number_format)) if padded else text
+    return _as_shown(text, cell.number_format or "") if text.isdigit() else text
+
+
+def _as_shown(digits: str, number_format: str) -> str:
+    """A format such as 000 or 00000-0000 is how a spreadsheet shows and exports an ID."""
+    pattern = re.sub(r'[\\"]', "", number_format.partition(";")[0])
+    if not re.fullmatch(r"0[0#]*([- ][0#]+)*", pattern):
+        return digits
+    rest = list(digits.zfill(len(re.findall("[0#]", pattern))))
+    shown = [rest.pop() if mark in "0#" else mark for mark in reversed(pattern)]
+    return "".join([*rest, *reversed(shown)])
 
 
 def workbook(content: bytes, name: str) -> list[Grid]:
@@ -89,7 +97,7 @@ def workbook(content: bytes, name: str) -> list[Grid]:
             _check_size(name, 8 * width * len(rows))
             for row in rows:
                 row.cells.extend([""] * (width - len(row.cells)))
-            grids.append(Grid(sheet.title, partial(_replay, rows)))
+            grids.append(Grid(name, sheet.title, partial(_replay, rows)))
     return grids
 
 
@@ -105,17 +113,14 @@ def parquet(content: bytes, name: str) -> list[Grid]:
     import pyarrow as pa
     import pyarrow.parquet as pq
 
-    def texts(column: Any) -> list[str]:
-        values = column.to_pylist()
-        if pa.types.is_floating(column.type):
-            values = list(column.to_numpy())  # NumPy's scalars keep their precision.
-        return [to_text(value) for value in values]
-
     with _reading(name, "Parquet file"):
         file = pq.ParquetFile(pa.BufferReader(content))
         groups = (file.metadata.row_group(i) for i in range(file.num_row_groups))
         _check_size(name, sum(group.total_byte_size for group in groups), file.metadata.num_rows)
         table = file.read()
-        cells = zip(*(texts(column) for column in table.columns), strict=True)
+        cells = zip(
+            *([to_text(value) for value in entries(column)] for column in table.columns),
+            strict=True,
+        )
         rows = [Row(0, table.column_names), *(Row(n, list(row)) for n, row in enumerate(cells, 1))]
-    return [Grid("", partial(_replay, rows), has_schema=True)]
+    return [Grid(name, "", partial(_replay, rows), has_schema=True)]

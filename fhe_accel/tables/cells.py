@@ -3,8 +3,10 @@
 import datetime
 import math
 import numbers
+import re
 import unicodedata
 from collections.abc import Sequence
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
@@ -12,6 +14,11 @@ import numpy as np
 _INVISIBLE = "\ufeff\u200b\u2060\u200e\u200f"
 _TRIMMED = _INVISIBLE + "".join(filter(str.isspace, map(chr, range(0x3001))))
 _NO_BREAK = str.maketrans("\u00a0\u2007\u202f", "   ")
+#: How Arrow, pandas and Polars name 16-bit and 32-bit floats, and nanoseconds with no time zone.
+_NUMPY_KINDS = (
+    r"((half)?float|float16|float32)(\[pyarrow\])?"
+    r"|timestamp\[ns\]|datetime\(time_unit='ns', time_zone=none\)"
+)
 #: A byte that UTF-8 never uses, so no text can imitate the border of two cells.
 _BORDER = b"\xff"
 
@@ -33,13 +40,19 @@ def to_text(value: Any, exact_below: float = 2.0**53) -> str:
     if isinstance(value, str):
         return value
     if isinstance(value, np.datetime64):
-        value = value.astype("datetime64[us]").item()
-    if value is None or type(value).__name__ in ("NAType", "NaTType"):
+        coarse = value.astype("datetime64[us]")
+        if coarse != value and not np.isnat(value):
+            return str(value).replace("T", " ")
+        value = coarse.item()
+    if value is None or type(value).__name__ in ("NAType", "NaTType", "MaskedConstant"):
         return ""
+    if isinstance(value, Decimal):
+        digits = "" if value.is_nan() else f"{value:f}"
+        return digits.rstrip("0").rstrip(".") if "." in digits else digits
     if isinstance(value, float | np.floating):
         return _float_text(value, min(exact_below, 2.0 ** (np.finfo(type(value)).nmant + 1)))
-    if isinstance(value, datetime.datetime) and value.timetz() == datetime.time():
-        return value.date().isoformat()
+    if isinstance(value, datetime.datetime):
+        return str(value).removesuffix(" 00:00:00")
     if isinstance(value, bytes):
         try:
             return value.decode()
@@ -50,6 +63,17 @@ def to_text(value: Any, exact_below: float = 2.0**53) -> str:
     if type(value).__name__ == "UUID":
         return str(value)
     return Unreliable.because(str(value), f"is a {type(value).__name__}, not text or a number")
+
+
+def entries(column: Any) -> list[Any]:
+    """A column's values. Narrow floats and times come as NumPy's, which keep their precision."""
+    kind = str(getattr(column, "dtype", getattr(column, "type", ""))).lower()
+    if hasattr(column, "to_numpy") and re.fullmatch(_NUMPY_KINDS, kind):
+        options: dict[str, Any] = {"zero_copy_only": False} if hasattr(column, "to_pylist") else {}
+        if "float" in kind and hasattr(column, "iloc"):
+            options = {"dtype": "f2" if re.search("16|half", kind) else "f4", "na_value": np.nan}
+        return list(column.to_numpy(**options))
+    return list(column.to_pylist() if hasattr(column, "to_pylist") else column)
 
 
 def _float_text(value: Any, exact_below: float) -> str:

@@ -7,11 +7,12 @@ from functools import cached_property
 from itertools import islice
 from typing import NamedTuple
 
+from ..errors import InputError
 from .cells import name_key, normalise
 
 #: A header must be among this many rows that are not empty.
 PREVIEW_ROWS = 100
-_TITLE_ROWS_OVER_ONE_COLUMN = 5
+_TITLE_ROWS, _TITLE_ROWS_OVER_ONE_COLUMN = 10, 5
 
 
 class Row(NamedTuple):
@@ -34,6 +35,7 @@ class Grid:
     `read(strict)` gives its rows. A strict read raises on a fault that a look at the top forgives.
     """
 
+    source: str
     label: str
     read: Callable[[bool], Iterator[Row]]
     #: Whether the format itself makes the first row the header.
@@ -63,19 +65,40 @@ class Grid:
         return wide[0] if wide else None
 
     def find_header(self, names: Sequence[str]) -> Row | None:
-        """The first row that has all the names, if what stands above it can be a title."""
+        """The row that has all the names, if what stands above it can be a title."""
         wanted = set(map(name_key, names))
         candidates = self.top[:1] if self.has_schema else self.top
         found = [i for i, row in enumerate(candidates) if wanted <= set(map(name_key, row.cells))]
         if not found:
             return None
-        # A title may spell the name of a column in the wider header that follows it.
-        first_wide = next((i for i, row in enumerate(self.top) if row.filled > 1), None)
-        place = first_wide if first_wide is not None and first_wide in found else found[0]
+        place = found[0]
+        for later in found[1:]:
+            if later <= _TITLE_ROWS and self._is_title_of(place, later, wanted):
+                place = later
         header, above = self.top[place], self.top[:place]
         if header.filled == 1:
-            is_title = len(above) <= _TITLE_ROWS_OVER_ONE_COLUMN
+            is_title = place <= _TITLE_ROWS_OVER_ONE_COLUMN
         else:
-            set_apart = len(above) <= 10 and bool(above) and above[-1].line + 1 < header.line
-            is_title = set_apart or all(row.filled < header.filled for row in above)
+            set_apart = place <= _TITLE_ROWS and self._follows_a_gap(place)
+            is_title = place <= 1 or set_apart or all(row.filled < header.filled for row in above)
         return header if is_title else None
+
+    def _follows_a_gap(self, place: int) -> bool:
+        before, row = self.top[max(place - 1, 0)], self.top[place]
+        return before.line + 1 + sum(cell.count("\n") for cell in before.cells) < row.line
+
+    def _is_title_of(self, first: int, second: int, wanted: set[str]) -> bool:
+        """Two rows both have the names. A title may spell one, and so may a cell of data."""
+        upper, lower = self.top[first], self.top[second]
+        # An unnamed index column leaves a header one name short.
+        is_indexed = not upper.cells[0] and upper.filled == len(upper.cells) - 1
+        is_fuller, gap = lower.filled > upper.filled + is_indexed, self._follows_a_gap(second)
+        if is_fuller and (gap or upper.filled == 1):
+            return True
+        places = [[name_key(cell) in wanted for cell in row.cells] for row in (upper, lower)]
+        if is_fuller or (gap and places[0] != places[1]):
+            raise InputError(
+                f"{self.source} is ambiguous: its header could be row {upper.line} or row "
+                f"{lower.line}. Remove what stands above the header, or name every column."
+            )
+        return False

@@ -5,7 +5,7 @@ import io
 import re
 from collections.abc import Sequence
 
-_FORMULA = re.compile(r"[\t\r]|\s*[=+\-@\uff1d\uff0b\uff0d\uff20]")
+_FORMULA = re.compile(r'[\t\r]|["\s]*[=+\-@\uff1d\uff0b\uff0d\uff20]')
 _NUMBER = re.compile(r" *[+-](\d+([.,]\d*)?|[.,]\d+)([eE][+-]?\d+)? *| *[+-] *", re.ASCII)
 
 

@@ -1,5 +1,6 @@
 """Two files that are to be matched on the same key."""
 
+import re
 from collections.abc import Sequence
 
 from .. import files
@@ -10,6 +11,7 @@ from .source import ReadOptions, Source
 from .table import Table, listing
 
 _TITLE_ROWS = 4
+_DATA = re.compile(r"\S@\S|^[\W\d]*\d[\W\d]*$|\d{3}")
 
 
 def read_pair(
@@ -22,6 +24,8 @@ def read_pair(
     sources = [
         Source(path, options, names, notes) for path, names in zip(paths, columns, strict=True)
     ]
+    if options.sheet is not None and not any(source.has_named_sheet for source in sources):
+        raise InputError(f"Neither file has a sheet {options.sheet!r}.")
     chosen = [list(names) for names in columns]
     guessing = [s for s, names in zip(sources, chosen, strict=True) if not names]
     guessing = [s for s in guessing if options.header and not s.is_list and not s.is_empty]
@@ -29,6 +33,12 @@ def read_pair(
         known = next((names for names in chosen if names), None)
         guesses = dict(zip(guessing, _guess_columns(guessing, known), strict=True))
         chosen = [guesses.get(source, names) for source, names in zip(sources, chosen, strict=True)]
+        for source, names in guesses.items():
+            if any(map(_DATA.search, names)):
+                raise InputError(
+                    f"{source.name} is ambiguous: its header {listing(names)} looks like data. Use "
+                    "--column if it is a header, or --no-header."
+                )
         notes += [f"{s.name}: matching on column {listing(names)}." for s, names in guesses.items()]
     tables = [source.table(names) for source, names in zip(sources, chosen, strict=True)]
 
@@ -60,12 +70,26 @@ def _name_under_titles(sources: list[Source]) -> str | None:
     """The header that two files of one column share, below rows that look like titles."""
 
     def names(rows: list[Row]) -> dict[str, str]:
+        cells = [
+            next(cell for cell in row.cells if name_key(cell)) for row in rows[: _TITLE_ROWS + 1]
+        ]
         found = {}
-        for row, following in zip(rows[:_TITLE_ROWS], [*rows[1:], None], strict=False):
-            cell = next(cell for cell in row.cells if name_key(cell))
-            found[name_key(cell)] = cell
-            if " " not in name_key(cell) and (following is None or following.line == row.line + 1):
+        for place, cell in enumerate(cells[:_TITLE_ROWS]):
+            if place and _DATA.search(cell):
                 break
+            # It is set apart by an empty row, or is one word below phrases, or stands right above
+            # IDs.
+            set_apart = rows[place - 1].line + 1 < rows[place].line
+            below_phrases = " " not in name_key(cell) and all(
+                " " in name_key(c) for c in cells[:place]
+            )
+            if (
+                place == 0
+                or set_apart
+                or below_phrases
+                or any(map(_DATA.search, cells[place + 1 : place + 2]))
+            ):
+                found[name_key(cell)] = cell
         return found
 
     first, second = (names(source.likely_grid().top) for source in sources)

@@ -38,7 +38,7 @@ class ReadOptions:
             raise InputError(f"A separator is one character, and no quote: not {self.separator!r}.")
         try:
             b"a".decode(codecs.lookup(self.encoding or "ascii").name, "ignore")
-        except LookupError:
+        except (LookupError, UnicodeError):
             raise InputError(f"There is no text encoding {self.encoding!r}.") from None
 
 
@@ -51,7 +51,7 @@ class Source:
         self.name, self._options, self._notes = str(path), options, notes
         content, suffix = files.read_bytes(path, limit=binary.MAX_BYTES), Path(path).suffix.lower()
         self._text: str | None = None
-        self.is_list = False
+        self.is_list = self.has_named_sheet = False
         for mark, kind in _UNREAD_FORMATS.items():
             if content.startswith(mark):
                 raise InputError(f"{self.name} is {kind}.")
@@ -61,23 +61,32 @@ class Source:
             self._grids = binary.parquet(content, self.name)
         else:
             self._text = text.decode(content, self.name, options.encoding, notes)
-            self._grids = text.grids(self._text, self.name, options.separator)
+            tabs = "\t" if suffix == ".tsv" and "\t" in self._text else None
+            self._grids = text.grids(self._text, self.name, options.separator or tabs)
             self.is_list = self._is_list(suffix, names)
+            if self.is_list and names:
+                notes.append(f"{self.name} is read as one item a line, so it has no columns.")
 
     def _is_list(self, suffix: str, names: Sequence[str]) -> bool:
-        if suffix != ".txt":
+        if suffix != ".txt" or not names:
             return suffix not in _TABLE_SUFFIXES and not names
-        # A spreadsheet's "text" export is a table: the named columns stand in a wider header.
-        headers = (grid.find_header(names) for grid in self._grids) if names else ()
-        return not any(header and header.filled > 1 for header in headers)
+        # A spreadsheet's "text" export is a table: tabs split its rows, or the names head columns.
+        tabbed = any(
+            g.label == "\t" and 2 * sum(r.filled > 1 for r in g.top) > len(g.top)
+            for g in self._grids
+        )
+        headers = (grid.find_header(names) for grid in self._grids)
+        return not tabbed and not any(header and header.filled > 1 for header in headers)
 
     def _sheets(self, grids: list[Grid]) -> list[Grid]:
-        if (sheet := self._options.sheet) is None or len(grids) == 1:
-            return [grid for grid in grids if grid.top] or grids[:1]
-        if chosen := [grid for grid in grids if grid.label.casefold() == sheet.casefold()]:
+        sheet = self._options.sheet
+        if chosen := [grid for grid in grids if grid.label.casefold() == (sheet or "").casefold()]:
+            self.has_named_sheet = True
             return chosen
-        found = listing([grid.label for grid in grids])
-        raise InputError(f"{self.name} has no sheet {sheet!r}. Its sheets are: {found}.")
+        if sheet is not None and len(grids) > 1:
+            found = listing([grid.label for grid in grids])
+            raise InputError(f"{self.name} has no sheet {sheet!r}. Its sheets are: {found}.")
+        return [grid for grid in grids if grid.top] or grids[:1]
 
     @property
     def is_empty(self) -> bool:
@@ -126,13 +135,28 @@ class Source:
         return found[0]
 
     def _one_column(self, found: list[tuple[Grid, Row]]) -> tuple[Grid, Row]:
-        """A header of one name shows no separator, so take one that splits no row."""
+        """A header of one name shows no separator, so take one that cuts no text off any row."""
+        whole, splitting = [], []
         for grid, header in found:
-            if all(not any(row.cells[1:]) for row in grid.read(False) if row.line > header.line):
-                if grid is not found[0][0] and grid.label != "\t":
-                    self._notes.append(f"{self.name} has one column, so its commas count as text.")
-                return grid, header
-        return found[0]
+            tails = [
+                row.cells[1:]
+                for row in grid.read(False)
+                if row.line > header.line and not row.is_empty
+            ]
+            if not any(map(any, tails)):
+                whole.append((not any(tails), grid, header))
+            elif grid.label == "\t" and all(map(any, tails)):
+                return grid, header  # That is a table, and its wider rows are then refused.
+            elif grid.label == "," or all(map(any, tails)):
+                splitting.append(grid.label)
+        if not whole:
+            return found[0]
+        if splitting:
+            self._notes.append(
+                f"{self.name} has one column, so each {splitting[0]!r} in it counts as text."
+            )
+        # One that only ends rows, as an empty last column does, is the file's own.
+        return min(whole, key=lambda choice: choice[0])[1:]
 
     def table(self, names: Sequence[str]) -> Table:
         """The rows under the header that has `names`. With no names, the one column is the key."""
@@ -152,14 +176,30 @@ class Source:
             )
         rows = [self._fitted(row, len(header.cells)) for row in rows if row.line > header.line]
         header, rows = _without_empty_columns(header, rows)
+        self._note_swallowed_rows(grid, rows)
         places = column_places(header.cells, names, self.name)
         return Table(
             source=self.name, header=header.cells, rows=rows, key_columns=places, preamble=preamble
         )
 
+    def _note_swallowed_rows(self, grid: Grid, rows: list[Row]) -> None:
+        """Two stray quotes make one cell of the rows between them, as in a spreadsheet."""
+        for line, cells in rows if '"' in (self._text or "") else ():
+            for cell in cells:
+                inner = cell.splitlines()[1:] if "\n" in cell or "\r" in cell else ()
+                if any(part.count(grid.label) == len(cells) - 1 for part in inner):
+                    self._notes.append(
+                        f"{self.name}, line {line}: a quoted cell runs over lines that look like "
+                        "rows."
+                    )
+                    return
+
     def _headless(self, names: Sequence[str]) -> Table:
         grid = self.likely_grid()
-        width = grid.usual_width[0]
+        width, rows_alike = grid.usual_width
+        rivals = [g for g in self._grids if g.usual_width[0] > 1 and g.usual_width[1] == rows_alike]
+        if len(rivals) > 1:
+            raise self._ambiguous(rivals)
         rows = [self._fitted(row, width) for row in self._limited(grid.read(True))]
         if not names and width > 1:
             raise InputError(f"{self.name} has {width} columns. Choose by number with --column.")

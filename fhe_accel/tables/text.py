@@ -19,6 +19,11 @@ _MARKS = (
     (codecs.BOM_UTF16_BE, "utf-16"),
     (codecs.BOM_UTF8, "utf-8-sig"),
 )
+#: What Windows-1252 all but never gives by chance: accents and punctuation, or two letters in a
+#: row.
+_UTF8_TEXT = re.compile("[\u00a0-\u017f\u2010-\u20ac]|[^\x00-\x7f\ufffd]{2}")
+#: Whole words beyond ASCII, as in Cyrillic, Greek or East Asian code pages.
+_OTHER_SCRIPT = re.compile(rb"([\x80-\xff])(?!\1)[\x80-\xff]{4}")
 _END = "\x00"  # No decoded file holds this, so it marks the end for the quote check.
 
 
@@ -56,9 +61,9 @@ def _decode_legacy(
     problem = f"{name} is not UTF-8 (line {line}), and"
     remedy = "Save it as UTF-8, or name its encoding with --encoding."
     if encoding is None:
-        if not content.decode(errors="ignore").isascii():
+        if _UTF8_TEXT.search(content.decode(errors="replace")):
             raise InputError(f"{problem} yet parts of it are: its encoding is ambiguous. {remedy}")
-        if re.search(rb"[\x80-\xff]{5}", content):
+        if _OTHER_SCRIPT.search(content):
             raise InputError(f"{problem} it does not look like Windows-1252. {remedy}")
         notes.append(f"{name} is not UTF-8, so it was read as Windows-1252 (see --encoding).")
     try:
@@ -79,7 +84,7 @@ def grids(text: str, name: str, separator: str | None) -> list[Grid]:
     """The text under each separator that it may have."""
     if declared := re.match(r'\s*?"?sep=([^\r\n])"?[,;\t| ]*(?=[\r\n]|$)', text, re.IGNORECASE):
         text, separator = text[declared.end() :], separator or declared[1]
-    return [Grid(mark, partial(_rows, text, name, mark)) for mark in separator or SEPARATORS]
+    return [Grid(name, mark, partial(_rows, text, name, mark)) for mark in separator or SEPARATORS]
 
 
 def _rows(text: str, name: str, separator: str, strict: bool) -> Iterator[Row]:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..errors import InputError
-from .cells import to_text
+from .cells import entries, to_text
 from .grid import Row
 from .table import Table, column_places, listing
 
@@ -20,13 +20,7 @@ def _frame_columns(frame: Any, names: Sequence[str], source: str) -> list[list[A
     header = [str(label) for label in labels]
     if not names and len(header) != 1:
         raise InputError(f"{source} has the columns {listing(header)}. Name the key with column=.")
-    return [_entries(frame[labels[i]]) for i in column_places(header, names or header, source)]
-
-
-def _entries(values: Any) -> list[Any]:
-    if "float32" in str(getattr(values, "dtype", "")).lower() and hasattr(values, "to_numpy"):
-        return list(values.to_numpy())  # NumPy's scalars keep their precision.
-    return list(values.to_pylist() if hasattr(values, "to_pylist") else values)
+    return [entries(frame[labels[i]]) for i in column_places(header, names or header, source)]
 
 
 class Collection:
@@ -37,7 +31,8 @@ class Collection:
 
     def __init__(self, values: Any, names: Sequence[str], source: str) -> None:
         if not _is_frame(values):
-            if isinstance(values, str | bytes | Mapping) or not isinstance(values, Iterable):
+            is_scalar = not isinstance(values, Iterable) or getattr(values, "shape", None) == ()
+            if is_scalar or isinstance(values, str | bytes | Mapping):
                 raise InputError(
                     f"{source} must be a list, array or data frame, not {type(values).__name__}."
                 )
@@ -48,7 +43,10 @@ class Collection:
             self._cells = list(zip(*_frame_columns(values, names, source), strict=True))
         else:
             nested = tuple, list, np.ndarray
-            self._cells = [tuple(v) if isinstance(v, nested) else (v,) for v in _entries(values)]
+            self._cells = [
+                tuple(v) if isinstance(v, nested) and v is not np.ma.masked else (v,)
+                for v in entries(values)
+            ]
         widths = {len(cells) for cells in self._cells}
         if len(widths) > 1:
             raise InputError(f"{source} mixes keys of {min(widths)} and {max(widths)} cells.")

@@ -161,3 +161,15 @@ def test_starting_imports_nothing_heavy():
     program = "import sys, fhe_accel.cli; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", program], text=True).split()
     assert not {"numba", "amaranth", "cocotb", "pyarrow", "openpyxl", "hypothesis"} & set(loaded)
+
+
+def test_what_the_reader_assumed_is_said(cli, pair):
+    outcome = cli(
+        "psi", "local", *pair("id\nLee, Ann\n", 'Title\nid,note\n1,"\n2,x\n3,"\n'), "--column", "id"
+    )
+    for note in (
+        "each ',' in it counts as text",
+        "the header is row 2",
+        "line 3: a quoted cell runs over",
+    ):
+        assert note in outcome.err

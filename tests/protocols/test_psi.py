@@ -226,3 +226,30 @@ def test_a_million_items_against_a_thousand():
     assert result.matches == list(range(2**20 - 500, 2**20))
     assert result.report.parameters.giant_steps > 1
     assert result.report.bytes_to_sender + result.report.bytes_to_receiver < 6e6
+
+
+def test_the_order_of_the_senders_items_does_not_show():
+    first, second = (local.run(items, RECEIVER, SMALL, seed=1) for items in (SENDER, SENDER[::-1]))
+    assert first.transcript_sha256 == second.transcript_sha256
+
+
+def test_a_table_that_cannot_fit_is_refused_at_once(monkeypatch):
+    held = sum(array.nbytes for bundle in psi.Sender(SENDER, SMALL)._bundles for array in bundle)
+    assert SMALL.table_bytes == held
+    monkeypatch.setattr("os.sysconf", lambda name: 100)
+    with pytest.raises(fa.InputError, match="table needs"):
+        psi.Sender(SENDER, SMALL)
+
+
+@pytest.mark.large
+def test_typed_columns_keep_their_precision():
+    for narrow in (
+        pa.array([0.1, None], pa.float32()),
+        pd.Series([0.1, None], dtype="float[pyarrow]"),
+        pl.Series([0.1, None], dtype=pl.Float32),
+    ):
+        assert psi.intersect(["0.1"], narrow).positions == [0]
+    times = np.array([1000001, 1000002], "datetime64[ns]")
+    for column in (times, pl.Series(times), pa.array(times), pd.Series(times)):
+        assert psi.intersect(times[1:], column).positions == [1]
+    assert psi.intersect([1, 2], np.ma.array([1, 2], mask=[0, 1]), column=None).positions == [0]

@@ -2,6 +2,7 @@ import csv
 import datetime
 import io
 import zipfile
+from decimal import Decimal
 
 import openpyxl
 import pyarrow as pa
@@ -182,3 +183,63 @@ def test_formulas_are_disarmed_and_numbers_are_not():
     expected = [f"'{cell}" for cell in cells[:6]] + cells[6:]
     assert list(csv.reader(io.StringIO(render([cells]), newline=""))) == [expected]
     assert list(csv.reader(io.StringIO(render([cells], escape=False), newline=""))) == [cells]
+
+
+@pytest.mark.parametrize(
+    ("content", "name", "keys"),
+    [
+        ("Sorted by,key,\n\nname,city,key\nAda,2,9\n", "t.csv", ["9"]),
+        ("Customers, March\nkey,name\n1,Ada\n", "t.csv", ["1"]),
+        (",key,kind\n0,a,key\n1,b,x\n", "t.csv", ["a", "b"]),
+        ("key\n1;\n2;\n", "t.csv", ["1", "2"]),
+        ("key\n„Fuß“\n—————\n".encode("cp1252"), "t.csv", ["„Fuß“", "—————"]),
+        (
+            parquet(key=[Decimal("8.00"), Decimal("100.00"), Decimal("0.50")]),
+            "t",
+            ["8", "100", "0.5"],
+        ),
+        (parquet(key=pa.array([0.1, None], pa.float32())), "t", ["0.1"]),
+    ],
+    ids=range(7),
+)
+def test_files_that_invite_a_misreading(read, content, name, keys):
+    assert read(content, name) == keys
+
+
+@pytest.mark.parametrize(
+    ("content", "name", "options", "cause"),
+    [
+        ("Customer\tname\n1\tAda\n", "t.txt", {}, "Its columns are: 'Customer', 'name'"),
+        ("key\n1\tAda\n2\tBob\n", "t.csv", {}, "line 2: 2 cells"),
+        ("Channel,key,\nkey,name,city\na,Ada,Oslo\n", "t.csv", {}, "row 1 or row 2"),
+        ("1;2,50\n2;3,75\n", "t.csv", {"columns": ["1"], "header": False}, "separator could be"),
+        (
+            "a@x.org,1\n",
+            "t.csv",
+            {"columns": (), "other": ("o.csv", "a@x.org,2\n")},
+            "looks like data",
+        ),
+        (
+            "A B\nC D\n",
+            "t.csv",
+            {"columns": (), "other": ("o.csv", "E F\nA B\nC D\n")},
+            "may be a header",
+        ),
+        (workbook(ROWS), "t.xlsx", {"sheet": "New"}, "Neither file has a sheet"),
+    ],
+    ids=range(7),
+)
+def test_what_cannot_be_told_is_refused(read, content, name, options, cause):
+    with pytest.raises(fa.InputError, match=cause):
+        read(content, name, **options)
+
+
+def test_suffixes_and_formats_settle_what_they_can(read):
+    assert read("1\tLee, Ann\n2\tDoe, Jo\n", "t.tsv", ["1"], header=False) == ["1", "2"]
+    assert read("7\tAda\n8\tBob\n", "t.txt", ["1"], header=False) == ["7", "8"]
+    assert read("Ours\nid\n1\n", columns=(), other=("o.csv", "Theirs\nid\n1\n")) == ["1"]
+
+    def pad(sheet):
+        sheet["A2"].number_format, sheet["A3"].number_format = "000000;@", "00000\\-0000"
+
+    assert read(workbook([["key"], [21345], [21345678]], edit=pad)) == ["021345", "02134-5678"]

@@ -16,9 +16,10 @@ EMPTY = -1
 
 def distinct_items(items: Iterable[bytes], limit: int, party: str) -> list[bytes]:
     """The items in order, without repeats, checked against the agreed size."""
-    distinct = list(dict.fromkeys(items))
-    if not all(isinstance(item, bytes) for item in distinct):
+    items = list(items)
+    if not all(isinstance(item, bytes) for item in items):
         raise InputError(f"The {party}'s items must be bytes. psi.intersect takes other values.")
+    distinct = list(dict.fromkeys(items))
     if len(distinct) > limit:
         raise InputError(
             f"The {party} has {len(distinct):,} items, and the parameters allow {limit:,}."

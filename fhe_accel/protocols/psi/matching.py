@@ -49,14 +49,6 @@ class Result:
     report: Report
 
 
-def preset_parameters(preset: str | bfv.Parameters | None) -> bfv.Parameters | None:
-    if preset is None or isinstance(preset, bfv.Parameters):
-        return preset
-    if preset not in bfv.PRESETS:
-        raise InputError(f"There is no preset {preset!r}. Choose from {', '.join(bfv.PRESETS)}.")
-    return bfv.PRESETS[preset]
-
-
 def match_keys(
     sender: Sequence[bytes],
     receiver: Sequence[bytes],
@@ -66,7 +58,7 @@ def match_keys(
 ) -> tuple[list[int], Report]:
     """The positions of the receiver's keys that the sender has too. Empty keys are skipped."""
     ours, theirs = (list(dict.fromkeys(filter(None, keys))) for keys in (sender, receiver))
-    parameters = choose_parameters(len(ours), len(theirs), encryption=preset_parameters(preset))
+    parameters = choose_parameters(len(ours), len(theirs), encryption=preset)
     exchange = local.run(ours, theirs, parameters, seed=seed)
     common = set(exchange.common)
     positions = [position for position, key in enumerate(receiver) if key in common]
@@ -94,7 +86,7 @@ def intersect(
     sender: Any,
     receiver: Any,
     *,
-    column: str | Sequence[str] = (),
+    column: str | Sequence[str] | None = None,
     ignore_case: bool = False,
     preset: str | bfv.Parameters | None = None,
     seed: int | None = None,
@@ -109,7 +101,8 @@ def intersect(
     >>> intersect(["ada", "alan", "grace"], ["grace ", "edsger", "ada"]).matches
     ['grace ', 'ada']
     """
-    names = [str(name) for name in column] if isinstance(column, list | tuple) else [str(column)]
+    listed = column if isinstance(column, list | tuple) else [column]
+    names = [str(name) for name in listed if name is not None]
     ours, theirs = (
         Collection(sender, names, "The sender"),
         Collection(receiver, names, "The receiver"),

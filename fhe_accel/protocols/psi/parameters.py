@@ -93,6 +93,13 @@ class Parameters:
         return self.baby_steps * self.giant_steps
 
     @property
+    def table_bytes(self) -> int:
+        """The memory that the sender's prepared polynomials take."""
+        basis = self.encryption.lattice.basis
+        plaintexts = self.bundles * self.parts * (self.roots + 1)
+        return plaintexts * len(basis) * self.encryption.degree * basis.dtype.itemsize
+
+    @property
     def baby_window(self) -> Window:
         return Window(self.baby_steps, self.baby_base)
 

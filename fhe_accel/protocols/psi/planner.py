@@ -63,13 +63,24 @@ class _Candidate:
         return self.degree * (self.bundles * work + _BYTE * traffic / 8)
 
 
+def preset_parameters(preset: str | bfv.Parameters | None) -> bfv.Parameters | None:
+    if preset is None or isinstance(preset, bfv.Parameters):
+        return preset
+    if not isinstance(preset, str) or preset not in bfv.PRESETS:
+        raise ParameterError(
+            f"There is no preset {preset!r}. Choose from {', '.join(bfv.PRESETS)}."
+        )
+    return bfv.PRESETS[preset]
+
+
 def choose_parameters(
-    sender_size: int, receiver_size: int, *, encryption: bfv.Parameters | None = None
+    sender_size: int, receiver_size: int, *, encryption: str | bfv.Parameters | None = None
 ) -> Parameters:
     """Parameters for sets of at most these sizes. A run errs with probability 2^-40 or less.
 
     The BFV parameters are chosen too, within the 2024 security guidelines, unless they are given.
     """
+    encryption = preset_parameters(encryption)
     sender_size = max(1, integer("The sender's size", sender_size, 0, MAX_SENDER_SIZE))
     receiver_size = max(1, integer("The receiver's size", receiver_size, 0, MAX_RECEIVER_SIZE))
     rings = [(encryption.degree, encryption.plain_modulus)] if encryption else _rings()

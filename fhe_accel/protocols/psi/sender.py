@@ -1,16 +1,27 @@
 """The party with the larger set, who learns only the size of the other."""
 
+import os
 from collections.abc import Iterable
 
 import numpy as np
 
 from ... import progress
-from ...errors import ProtocolError
+from ...errors import InputError, ProtocolError
 from ...kernels import Array
 from ...ring.sampling import Stream
 from ...schemes import oprf, rlwe
 from . import evaluation, hashing, messages
 from .parameters import Parameters
+
+
+def _check_memory(parameters: Parameters) -> None:
+    memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+    if parameters.table_bytes > 0.8 * memory:
+        raise InputError(
+            "These sets are too large: the sender's table needs "
+            f"{parameters.table_bytes / 1e9:.1f} GB, "
+            f"and this machine has {memory / 1e9:.1f} GB. Split a set, or use a smaller preset."
+        )
 
 
 class Sender:
@@ -21,12 +32,14 @@ class Sender:
     ) -> None:
         self.parameters = parameters
         distinct = hashing.distinct_items(items, parameters.sender_size, "sender")
+        _check_memory(parameters)
         self._key = oprf.derive_key(Stream.root(seed).derive("psi sender", "key").read(32))
         self._relinearisation: rlwe.Seeded | None = None
         outputs = np.empty((len(distinct), 64), np.uint8)
         for batch in messages.batches("Hashing the sender's items", len(distinct)):
             outputs[batch] = oprf.evaluate(self._key, hashing.oprf_inputs(distinct[batch]))
-        self._bundles = self._prepare(outputs)
+        # An item's part follows its place in this order, and the receiver sees which part matched.
+        self._bundles = self._prepare(outputs[np.argsort(outputs[:, 56:].view("<u8")[:, 0])])
 
     def _prepare(self, outputs: Array) -> list[evaluation.Polynomials]:
         p = self.parameters

@@ -262,6 +262,11 @@ class Ciphertext:
 
     @classmethod
     def _read(cls, reader: Reader, key: PublicKey) -> Ciphertext:
+        key = getattr(key, "public", key)
+        if not hasattr(key, "require_identity"):
+            raise InputError(
+                f"A ciphertext is loaded under its BFV key, not a {type(key).__name__}."
+            )
         parameters = key.parameters
         parameters.require_equal(Parameters.read(reader, allow_insecure=True))
         key.require_identity(reader.field("key", str))

@@ -1,6 +1,7 @@
 """BFV's keys: generation, encryption, decryption and storage."""
 
 import hashlib
+import json
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -245,7 +246,7 @@ def keygen(
         raise ParameterError(f"rotations must be a list of steps, not {rotations!r}.")
     degree = parameters.degree
     # Two parameter sets under one seed must not share masks and errors.
-    root = Stream.root(seed).derive("bfv", degree, *parameters.lattice.extended)
+    root = Stream.root(seed).derive("bfv", json.dumps(parameters.fields()))
     if secret is None:
         secret = root.derive("secret").ternary((degree,))
     secret = integer_array(secret, "The secret")

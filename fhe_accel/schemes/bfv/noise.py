@@ -84,7 +84,7 @@ class NoiseModel:
         return noise.plus(self._of_phase(math.log2(self.lattice.rounding_variance(dropped)) / 2, 1))
 
     def after_plain_product(self, noise: Noise) -> Noise:
-        """With any plaintext, whose coefficients are at most t/2."""
+        """With a plaintext whose coefficients are at most t/2, and are not contrived to line up."""
         variance = self.lattice.degree * (noise.factors + 1) * self.plain_modulus**2 / 4
         return noise.times(math.log2(variance) / 2, 1)
 

@@ -39,3 +39,19 @@ def mutants(unit, count, folder, seed=1):
         return replace(unit, ports=ports, settings=settings, make_design=lambda: design)
 
     return variant(0), [(line, variant(number)) for number, line in enumerate(chosen, 1)]
+
+
+def reaches_no_output(mutation, folder):
+    """A proof, apart from any simulation, that a mutant behaves as the core does.
+
+    The mutation is put behind a switch, and the design is taken down to single gates. If constant
+    folding and the removal of unread gates leave nothing that reads the switch, it cannot matter.
+    """
+    commands = [
+        "read_rtlil plain.il",
+        f"{mutation} -ctrl switch 1 1",
+        "techmap",
+        "opt -full -purge",
+    ]
+    tools.run_yosys([*commands, "tee -q -o readers select -list w:switch %a %co1 t:* %i"], folder)
+    return not (folder / "readers").read_text().strip()
