@@ -77,8 +77,12 @@ def job_cycles(unit: Unit, words: int, memory: Memory) -> tuple[int, int]:
 
 def _stream(timing: Timing, beats: int, read: float, write: float) -> float:
     """A pipeline. `read` and `write` are the cycles of memory time that one beat takes."""
-    filling = timing.latency + 1 + (beats - 1) * max(timing.interval, read)
-    return max(filling, beats * (read + write) - write + 1)
+    # It fills on reads alone, then reads and writes share the memory, and then it drains.
+    entry = max(timing.interval, read)
+    in_flight = min(beats, max(1, timing.latency / entry))
+    steady = (beats - in_flight) * max(timing.interval, read + write)
+    phases = timing.latency + steady + (in_flight - 1) * max(entry, write) + 1
+    return max(phases, beats * (read + write) - write + 1)
 
 
 @lru_cache(maxsize=4096)
@@ -86,7 +90,7 @@ def _blocks(timing: Timing, items: int, rows: int, read: float, write: float) ->
     """A core that loads an item, works on it, and unloads it, with several items at those steps.
 
     This follows the three steps from one end of a transfer to the next. A load and an unload that
-    overlap share the memory's time.
+    overlap share the memory's time. A beat arrives at the start of the time that it takes.
     """
     work = max(0, timing.latency - rows)
     capacity = math.ceil((timing.latency + rows) / timing.interval - 0.05)
@@ -106,9 +110,9 @@ def _blocks(timing: Timing, items: int, rows: int, read: float, write: float) ->
             to_unload - unloading * step / pace,
         )
         if to_load <= 1e-6:
-            start = max(now, next_start)
+            start = max(now - (pace - 1), next_start)
             ready.append(start + work)
             next_start, loaded, to_load = start + min(timing.interval, work), loaded + 1, rows
         if to_unload <= 1e-6:
             unloaded, to_unload = unloaded + 1, rows
-    return now
+    return now - (pace - 1)

@@ -1,5 +1,6 @@
 """BFV's parameters: checked once, then immutable."""
 
+import itertools
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -60,7 +61,8 @@ def _integers(name: str, values: Any) -> tuple[int, ...]:
 class Parameters:
     """A ring of `degree` (N) slots modulo the prime `plain_modulus` (t), which is 1 modulo 2N.
 
-    By default the primes fill the security table. Otherwise give the ciphertext primes (Q) as
+    t defaults to 65537, or to the next such prime at degrees above 32768. By default the other
+    primes fill the security table. Otherwise give the ciphertext primes (Q) as
     `modulus_bits` or `moduli`, and the key-switching primes (P) as `special_bits` or
     `special_moduli`; one special prime as large as the largest limb is the default then.
     Key switching works on digits of `digit_limbs` limbs.
@@ -81,7 +83,7 @@ class Parameters:
         self,
         *,
         degree: int,
-        plain_modulus: int = 65537,
+        plain_modulus: int | None = None,
         modulus_bits: Sequence[int] | None = None,
         special_bits: Sequence[int] | None = None,
         moduli: Sequence[int] | None = None,
@@ -90,6 +92,9 @@ class Parameters:
         allow_insecure: bool = False,
     ) -> None:
         degree = checked_degree(degree)
+        if plain_modulus is None:
+            candidates = itertools.count(65537, 65536)
+            plain_modulus = next(t for t in candidates if is_ntt_prime(t, degree))
         taken = [integer("plain_modulus", plain_modulus, 2)]
         for name, given in (("moduli", moduli), ("special_moduli", special_moduli)):
             taken += _integers(name, () if given is None else given)
