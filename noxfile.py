@@ -93,6 +93,13 @@ def tests(session: nox.Session) -> None:
 
 
 @nox.session
+def notebooks(session: nox.Session) -> None:
+    """Only the tests that execute the notebooks."""
+    session.install("-e", ".[test]")
+    session.run("pytest", "-m", "notebook", *session.posargs)
+
+
+@nox.session
 def full(session: nox.Session) -> None:
     """The full-size runs."""
     session.install("-e", ".[test]")
