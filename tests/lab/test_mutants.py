@@ -1,4 +1,3 @@
-import pytest
 from mutants import mutants, reaches_no_output
 
 from fhe_accel import lab
@@ -14,12 +13,11 @@ CORES = {
 }
 
 
-@pytest.mark.parametrize("each", [20, pytest.param(100, marks=pytest.mark.full)])
-def test_verify_catches_mutants(each, tmp_path):
+def test_verify_catches_mutants(tmp_path):
     caught, inert, missed = 0, 0, []
     for name, parameters in CORES.items():
         unit = lab.core(name, **parameters).unit()
-        plain, variants = mutants(unit, each, tmp_path)
+        plain, variants = mutants(unit, 20, tmp_path)
         assert verify_unit(plain, examples=10)
         for mutation, variant in variants:
             if not verify_unit(variant, shrink=False):

@@ -1,4 +1,8 @@
-"""A parametric core, from which units are made."""
+# amaranth: UnusedElaboratable=no
+"""A parametric core, from which units are made.
+
+The line above silences Amaranth, since a unit that is only modelled is never elaborated.
+"""
 
 import copy
 import inspect
@@ -89,7 +93,6 @@ def _amaranth_unit(
 ) -> Unit:
     parameters = {key: value for key, value, _ in values}
     component = build(**parameters)
-    component._MustUse__silence = True  # Amaranth warns of a component that is never elaborated.
     if missing := [
         a for a in ("signature", "width", "lanes", "settings") if not hasattr(component, a)
     ]:

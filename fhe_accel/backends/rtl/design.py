@@ -87,9 +87,7 @@ class Design:
 
     @cached_property
     def bench(self) -> Bench:
-        bench = Bench(self.name, self.ports)
-        bench._MustUse__silence = True
-        return bench
+        return Bench(self.name, self.ports)
 
     @cached_property
     def bench_rtlil(self) -> str:
