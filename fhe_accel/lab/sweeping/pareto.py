@@ -63,7 +63,8 @@ def pareto_plot(table: Any, *, x: str = "lut", y: str | None = None, axes: Any =
             axes.annotate(
                 label,
                 (row[x], row[y]),
-                xytext=(4, 4),
+                xytext=(0, 6),
+                ha="center",
                 textcoords="offset points",
                 fontsize=7,
                 parse_math=False,
@@ -75,6 +76,6 @@ def pareto_plot(table: Any, *, x: str = "lut", y: str | None = None, axes: Any =
         label="Pareto front",
     )
     axes.set(xlabel=_LABELS.get(x, x), ylabel=_LABELS.get(y, y))
-    axes.margins(0.15)
+    axes.margins(0.2, 0.1)
     axes.legend()
     return axes
