@@ -63,6 +63,11 @@ class Run:
         """The kernels of an RTL run that have no core, and so ran in software."""
         return sorted(self.report().host_calls)
 
+    @property
+    def replaced_roles(self) -> list[str]:
+        """The roles in which a replacement core has really run."""
+        return sorted(getattr(self._backend, "cores_used", ()))
+
     def __repr__(self) -> str:
         return f"<run on {self.backend}: {self.cycles:,} cycles>"
 

@@ -73,7 +73,7 @@ class Pointwise(wiring.Component):
 class ModAdd(Pointwise):
     """a + b mod q, or a - b mod q if `subtract` is set, for reduced operands. Latency 1.
 
-    `modulus` is any q from 2 to 2^width, which is written as zero.
+    q is odd or a power of two, up to 2^width. `modulus` is q, or zero for 2^width.
     """
 
     role, latency = "modadd", 1
@@ -91,8 +91,8 @@ class ModAdd(Pointwise):
 class ModMul(Pointwise):
     """a b mod q for any word a and b < q, by Barrett reduction. Latency 11 at 32 bits.
 
-    For any q from 2 up, `modulus` is q, `shift` is width - bit_length(q), and `reciprocal` is
-    floor((4^width - 1) / (q 2^shift)) - 2^width. For q = 2^width all three are zero.
+    q is odd or a power of two. `modulus` is q, `shift` is width - bit_length(q), and
+    `reciprocal` is floor((4^width - 1) / (q 2^shift)) - 2^width. All three are 0 for q = 2^width.
     """
 
     role = "modmul"

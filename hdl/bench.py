@@ -38,13 +38,14 @@ class Bench(wiring.Component):
       before the first beat arrives;
     - `patience`: the cycles without a beat that count as a hang;
     - `cutoff`: if not 0, the cycle at which to walk away from the work in flight;
-    - `eager`: whether to take every result at once, for a core that cannot be stalled.
+    - `eager`: whether to take every result at once, for a core that cannot be stalled;
+    - `coy`: whether to raise `ready` only after seeing `valid`, as the stream protocol allows.
     """
 
     def __init__(self, core: str, ports: Ports) -> None:
         self.core, self.ports = core, ports
         words = ["stream", "inputs", "outputs", "reset", "input_stalls", "output_stalls", "seed"]
-        words += ["bandwidth", "latency", "patience", "cutoff", "eager"]
+        words += ["bandwidth", "latency", "patience", "cutoff", "eager", "coy"]
         self.layout = data.StructLayout(
             {**dict.fromkeys(words, 32), "settings": data.StructLayout(ports.settings)}
         )
@@ -85,13 +86,14 @@ class Bench(wiring.Component):
             take, spent = take | beat, spent | Mux(beat, -(-width // 8), 0)
 
         all_given = wire(m, "all_given", self.given == command.outputs)
+        refused = Signal()
         may_accept = (random[8:16] >= command.output_stalls[:8]) & ~credit[-1]
+        may_accept &= refused | ~command.coy[0]
         m.d.comb += core["o_ready"].eq(running & ~all_given & (may_accept | command.eager[0]))
         give = wire(m, "give", core["o_valid"] & core["o_ready"])
         spent += Mux(give, -(-self.ports.output // 8), 0)
         balance = wire(m, "balance", (credit + command.bandwidth - spent)[:32].as_signed())
 
-        refused = Signal()
         m.d.sync += refused.eq(running & core["o_valid"] & ~core["o_ready"])
         m.d.sync += self.result.eq(core["o_payload"])
         changed = ~core["o_valid"] | (self.result != core["o_payload"])

@@ -135,9 +135,12 @@ def _cases(unit: Unit, budget: int) -> Any:
     modes = st.integers(0, len(unit.role.modes) - 1)
     jobs = st.builds(make_job, st.just(unit), moduli, modes, items, st.integers(0, 2**32))
     longest = 40 + unit.degree * (unit.degree.bit_length() + 4) // unit.lanes
-    steps = st.builds(_Step, jobs, st.just(0) | st.integers(1, 40) | st.integers(1, longest))
+    cutoffs = st.integers(1, 40) | st.integers(1, longest) if unit.can_reset else st.nothing()
+    steps = st.builds(_Step, jobs, st.just(0) | cutoffs)
     rates = st.sampled_from([0, 16, 128, 224])
-    stalls = st.builds(Stalls, input=rates, output=rates, seed=st.integers(0, 2**32 - 1))
+    stalls = st.builds(
+        Stalls, input=rates, output=rates, seed=st.integers(0, 2**32 - 1), coy=st.booleans()
+    )
     sequences = st.builds(
         lambda first, job: (*first, _Step(job)), st.lists(steps, max_size=2), jobs
     )
@@ -187,8 +190,13 @@ def _simpler(case: _Case, fault: _Fault) -> Iterator[_Case]:
         yield with_operands(job.operands)
     for number in range(len(earlier)):
         yield _Case((*earlier[:number], *earlier[number + 1 :], _Step(job, cutoff)), case.stalls)
-    for calmer in (Stalls(), replace(case.stalls, input=0), replace(case.stalls, output=0)):
-        if (calmer.input, calmer.output) != (case.stalls.input, case.stalls.output):
+    for calmer in (
+        Stalls(),
+        replace(case.stalls, input=0),
+        replace(case.stalls, output=0),
+        replace(case.stalls, coy=False),
+    ):
+        if replace(calmer, seed=case.stalls.seed) != case.stalls:
             yield case._replace(stalls=calmer)
     count, item = job.shape[0], fault.item or 0
     for start, stop in (
@@ -259,6 +267,10 @@ def _describe(unit: Unit, case: _Case, fault: _Fault) -> str:
         lines.append(
             f"  with inputs stalled in {case.stalls.input / 256:.0%} of cycles, and results in "
             f"{case.stalls.output / 256:.0%}"
+        )
+    if case.stalls.coy:
+        lines.append(
+            "  with o_ready waiting for o_valid, so that o_valid must not wait for o_ready"
         )
     return "\n".join([*lines, fault.message])
 

@@ -118,9 +118,7 @@ def pytest_runtest_makereport(item: pytest.Item) -> Generator[None, Any, Any]:
     report = yield
     if report.when == "call" and (run := item.stash[_RUN]).backend in RTL_BACKENDS:
         # Plain lists, which pytest-xdist can carry from its workers.
-        setattr(
-            report, _USAGE, [run.backend, run.cycles, run.host_kernels, list(run.report().units)]
-        )
+        setattr(report, _USAGE, [run.backend, run.cycles, run.host_kernels, run.replaced_roles])
     return report
 
 
@@ -131,8 +129,8 @@ def _usage(config: pytest.Config) -> list[Any]:
 
 
 def _tests_on_cores(config: pytest.Config) -> dict[str, int]:
-    names = (core.name for core in config.stash[_CORES].values())
-    return {name: sum(name in entry[3] for entry in _usage(config)) for name in names}
+    cores = config.stash[_CORES].items()
+    return {core.name: sum(role in entry[3] for entry in _usage(config)) for role, core in cores}
 
 
 def pytest_sessionfinish(session: pytest.Session) -> None:

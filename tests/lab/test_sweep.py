@@ -121,6 +121,8 @@ def test_dask_gives_the_local_table_even_if_a_worker_is_ended(grid, options, tmp
     ("options", "cause"),
     [
         (["-p", "depth=1,2"], "no core parameter 'depth'"),
+        (["-p", "bytes_per_cycle=4,0"], "at least 1"),
+        (["-p", "bytes_per_cycle=4"], "Only a workload"),
         (["-s", "colour=1"], "no scheme parameter"),
         (["--workload", "sorting"], "no workload"),
         (["--format", "docx"], "no format"),

@@ -1,6 +1,7 @@
 import pytest
 from support import require
 
+import fhe_accel as fa
 from fhe_accel import hdl, lab
 
 # A behavioural multiplier of latency 3, with modmul's ports at 32 bits.
@@ -74,10 +75,11 @@ def test_system_verilog_with_no_latency_at_all(verify):
             ["a = [0]", "b = [0]", "gave 4, and the reference 0"],
         ),
         ("if (rst) valid <= 0;", "if (rst) valid[2] <= 0;", ["cut short by a reset"]),
-        ("if (i_ready) begin", "begin", ["stalled in"]),
+        ("if (i_ready) begin", "begin", ["  with ", "withdrew a result"]),
         ("o_valid = valid[2]", "o_valid = 0", ["hung"]),
+        ("i_ready = o_ready | ~o_valid", "i_ready = o_ready", ["must not wait for o_ready"]),
     ],
-    ids=["value", "reset", "back-pressure", "hang"],
+    ids=["value", "reset", "back-pressure", "hang", "waiting"],
 )
 def test_a_fault_exits_with_1_and_a_shrunk_counterexample(verify, right, wrong, evidence):
     outcome = verify(MINE.replace(right, wrong))
@@ -114,6 +116,9 @@ def test_waves_show_the_failing_case(verify, tmp_path, backend_name, option, fil
     ("right", "wrong", "cause"),
     [
         ("endmodule", "", "does not compile"),
+        ("assign o_valid = valid[2];", "assign o_valid = ~(o_valid & valid[2]);", "loop"),
+        ("always @(posedge clk)", "wire gated = clk & ~rst; always @(posedge gated)", "gated"),
+        ("endmodule", "endmodule module modmul(input a); endmodule", "mine or modmul"),
         ("o_payload", "result", "no port o_payload"),
         ("[63:0] i_payload", "[64:0] i_payload", "i_payload has 65 bits, and must have 64"),
         ("clk, rst,", "clk, rst, enable,", "nothing drives its input enable"),
@@ -164,3 +169,46 @@ def test_a_redefined_class_is_rebuilt(monkeypatch):
 
         lab.register_core("mine", Mine)
         assert lab.verify("mine", width=8, examples=10).passed is passes
+
+
+def test_the_outermost_module_is_tested_and_its_headers_are_watched(verify, tmp_path):
+    outer = MINE[: MINE.index("reg [2:0]")].replace("mine", "outer")
+    text = f"""`include "{tmp_path}/elsewhere/flip.h"
+        {MINE.replace("mine(", "modmul #(parameter UNUSED = 0) (")} {outer}
+        wire [31:0] inner;
+        modmul#(1) core(clk, rst, modulus, reciprocal, shift, i_payload, i_valid, i_ready,
+                        inner, o_valid, o_ready);
+        assign o_payload = inner ^ `FLIP;
+        endmodule
+        module tb; outer dut(); initial $finish; endmodule"""
+    (tmp_path / "elsewhere").mkdir()
+    for flip, verdict in ((0, "PASS outer"), (1, "FAIL outer")):
+        (tmp_path / "elsewhere/flip.h").write_text(f"`define FLIP {flip}\n")
+        assert verify(text).out.startswith(verdict)
+
+
+def test_a_core_with_no_reset_or_a_slip_in_its_declaration(tmp_path):
+    (tmp_path / "m.v").write_text(
+        MINE.replace("mine", "modmul")
+        .replace("reg [2:0] valid;", "reg [2:0] valid = 0;")
+        .replace("clk, rst,", "clk,")
+        .replace("if (rst) valid <= 0;", "")
+    )
+
+    def declare(shift, **options):
+        constants = {"shift": shift, "reciprocal": 0}
+        sizes = {"fixed": {"width": 32}, "ports": {"rst": None}, "constants": constants}
+        return lab.VerilogCore(
+            role="modmul", sources=[tmp_path / "m.v"], top="modmul", **sizes, **options
+        )
+
+    assert lab.verify(declare(0), examples=30)
+    with pytest.raises(fa.InputError, match=r"formula for shift.*ZeroDivisionError"):
+        lab.verify(declare(lambda modulus: modulus // 0))
+    ring = fa.Ring(8, [17, 97])
+    with (
+        pytest.warns(UserWarning, match="modulus 97"),
+        fa.use_backend("rtl", cores={"modmul": declare(0, moduli=[17])}) as run,
+    ):
+        ring.multiply_pointwise(ring.random(), ring.random())
+    assert set(run.report().units) == {"own modmul", "modmul"}

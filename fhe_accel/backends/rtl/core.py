@@ -17,7 +17,7 @@ from ...hdl.ports import Flat, Ports
 from ...hdl.rules import RuleError
 from .design import Design, identifier
 from .roles import Role, role_named
-from .unit import Conventions, Timing, Unit
+from .unit import Conventions, Timing, Unit, users_code
 
 #: The classes whose stated latency and interval the tests hold to their RTL.
 _HELD_TO_TIMING = (hdl.ModAdd, hdl.ModMul, hdl.MontgomeryMul, hdl.ShoupMul, hdl.SpecialMul, hdl.Ntt)
@@ -92,7 +92,8 @@ def _amaranth_unit(
     name: str, role: Role, build: Callable[..., Any], values: tuple[Any, ...]
 ) -> Unit:
     parameters = {key: value for key, value, _ in values}
-    component = build(**parameters)
+    with users_code(f"Making {name}"):
+        component = build(**parameters)
     if missing := [
         a for a in ("signature", "width", "lanes", "settings") if not hasattr(component, a)
     ]:

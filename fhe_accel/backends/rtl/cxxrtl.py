@@ -2,11 +2,13 @@
 
 import ctypes
 import platform
+import re
 import weakref
 from pathlib import Path
 
 import numpy as np
 
+from ...errors import InputError
 from ...kernels import Array
 from . import tools
 from .cache import cached
@@ -29,6 +31,11 @@ def _library(design: Design, waves: bool) -> Path:
         (folder / "shell.cpp").write_text(shell)
         tools.run_yosys(commands, folder)
         model = (folder / "design.cpp").read_text()
+        if set(re.findall(r"\b(?:pos|neg)edge_(\w+)", model)) - {"p_clk"}:
+            raise InputError(
+                f"{design.name} has a gated or derived clock, which CXXRTL would get wrong. "
+                "Use the backend rtl:icarus or rtl:verilator."
+            )
         simple = "bool converged = true;" in model and "negedge_" not in model and not waves
         runtime = Path(tools.yosys().path) / "share/include/backends/cxxrtl/runtime"
         options = [*flags, f"-I{runtime}", *(["-DSINGLE_PASS"] if simple else [])]

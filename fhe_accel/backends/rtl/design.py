@@ -1,3 +1,4 @@
+# amaranth: UnusedElaboratable=no
 """A core's elaborated design, and its Verilog."""
 
 import re

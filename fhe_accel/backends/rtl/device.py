@@ -53,6 +53,8 @@ class Stalls:
     input: int = 0
     output: int = 0
     seed: int = 0
+    #: Whether results are accepted only once they are seen to be valid.
+    coy: bool = False
 
     def __post_init__(self) -> None:
         integer("input", self.input, 0, 250)
@@ -162,6 +164,7 @@ class Device:
                 "latency": self.memory.latency,
                 "patience": min(unit.patience + self.memory.latency + sum(beat_bytes), 2**31),
                 "cutoff": cutoff,
+                "coy": int(self.stalls.coy),
                 "eager": int(not unit.can_stall),
             }
         ).as_bits()

@@ -17,7 +17,7 @@ from ..report import Event, Usage
 from .catalogue import CATALOGUE, CoreLike, resolve
 from .core import Core
 from .device import Memory
-from .roles import Job, role_named
+from .roles import ROLES, Job, role_named
 from .unit import Unit
 
 LANES = 8
@@ -110,7 +110,9 @@ class Machine(Backend):
 
     def _execute(self, unit: Unit, job: Job) -> Array:
         result, usage = self.execute(unit, job)
-        self._usage[unit.name] = self._usage.get(unit.name, Usage()).plus(usage)
+        # A user's core may have a built-in one's name, and must not share its row of the report.
+        name = f"own {unit.name}" if unit.timing is None and unit.name in ROLES else unit.name
+        self._usage[name] = self._usage.get(name, Usage()).plus(usage)
         if unit.conventions.form == "shoup":
             self.host_calls["shoup_companion"] += 1
         return result

@@ -20,17 +20,17 @@ class Model(Machine):
 
     def __init__(self, **options: Any) -> None:
         super().__init__(**options)
-        self._jobs: dict[tuple[Unit, int], Usage] = {}
+        self._jobs: dict[tuple[Unit, int, int], Usage] = {}
         self._calls: dict[tuple[Any, ...], tuple[list[Event], Counter[str]]] = {}
         self._composites = 0
 
     def execute(self, unit: Unit, job: Job) -> tuple[Array, Usage]:
-        shape = job.shape
-        if (unit, words := math.prod(shape)) not in self._jobs:
-            cycles, moved = job_cycles(unit, words, self.memory)
+        shape, setup = job.shape, unit.role.setup_beats(unit, job.modulus, job.mode)
+        if (unit, setup, words := math.prod(shape)) not in self._jobs:
+            cycles, moved = job_cycles(unit, setup, words, self.memory)
             busy = -(-words // max(unit.degree, unit.lanes)) * timing_of(unit).busy
-            self._jobs[unit, words] = Usage(cycles, min(cycles, round(busy)), moved)
-        return placeholder(shape, job.dtype), self._jobs[unit, words]
+            self._jobs[unit, setup, words] = Usage(cycles, min(cycles, round(busy)), moved)
+        return placeholder(shape, job.dtype), self._jobs[unit, setup, words]
 
     def replay(self, calls: Iterable[Call], within: tuple[tuple[str, int], ...] = ()) -> None:
         for call in calls:

@@ -17,7 +17,7 @@ from ...numbers import integer
 from .core import Core
 from .design import Design, Outside, identifier
 from .sources import Sources
-from .unit import Conventions, Unit
+from .unit import Conventions, Unit, users_code
 
 PortMap = Mapping[str, str | Sequence[str] | None]
 Formula = int | Callable[..., int]
@@ -34,7 +34,9 @@ def _evaluate(name: str, formula: Formula, known: Mapping[str, Any]) -> int:
         raise InputError(
             f"The formula for {name} takes {unknown[0]!r}, and can take only: {', '.join(known)}."
         )
-    return integer(name, formula(**{argument: known[argument] for argument in wanted}), 0)
+    arguments = {argument: known[argument] for argument in wanted}
+    with users_code(f"The formula for {name}, at {arguments},"):
+        return integer(name, formula(**arguments), 0)
 
 
 class VerilogCore(Core):
@@ -135,6 +137,7 @@ class VerilogCore(Core):
             make_design=lambda: _adapted(self.name, outside, settings, ports, wiring),
             description=f"The Verilog module {self.top}, behind an adapter to these ports.",
             can_stall=bool(wiring["o_ready"]),
+            can_reset=bool(wiring["rst"]),
             patience=self.patience or 20_000 + 32 * degree * degree.bit_length(),
         )
 
@@ -215,10 +218,10 @@ def same_ports_as(unit: Unit, paths: Sequence[files.PathLike], top: str | None =
         file for path in given for pattern in _HEADERS for file in sorted(path.parent.glob(pattern))
     ]
     sources = Sources.read([*given, *headers])
-    tops = sources.modules()
-    if top is None and unit.name not in tops and len(tops) > 1:
+    tops = sources.tops()
+    if top is None and len(tops) > 1:
         raise InputError(f"The top module could be {' or '.join(tops)}. Name it with --top.")
-    top = identifier("top", top or (tops[0] if len(tops) == 1 else unit.name))
+    top = identifier("top", top or next(iter(tops), unit.name))
     rtlil, pins = sources.elaborate(top, {})
     wiring = connect(top, pins, unit.ports, {})
     if extra := sorted(set(pins) - set(unit.ports.flat())):
@@ -226,6 +229,7 @@ def same_ports_as(unit: Unit, paths: Sequence[files.PathLike], top: str | None =
     outside = Outside(sources, top, rtlil)
     return replace(
         unit,
+        name=top,
         make_design=lambda: _adapted(top, outside, {}, unit.ports, wiring),
         timing=None,
         patience=4 * unit.patience,

@@ -5,7 +5,7 @@ A driver only arranges words and settings. The core does the arithmetic.
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple
@@ -18,7 +18,7 @@ from ...errors import InputError
 from ...kernels import Array, Basis
 from ...numbers import bit_reversal, is_ntt_prime, negacyclic_root, powers
 from ..reference import Reference
-from .unit import Order, Unit
+from .unit import Order, Unit, users_code
 
 #: The most words of results in one transaction, which bounds the harness's memory.
 BURST_WORDS = 1 << 21
@@ -108,7 +108,7 @@ class Role(ABC):
             outputs += step.outputs
         return {name: settings[name] for name in unit.ports.settings}, inputs, outputs
 
-    def setup_beats(self, unit: Unit) -> int:
+    def setup_beats(self, unit: Unit, modulus: int, mode: int) -> int:
         """The beats of constants that each job loads first."""
         return 0
 
@@ -214,12 +214,13 @@ class _Transform(Role):
         operands = Basis((job.modulus,)), job.operands[0][..., np.newaxis, :]
         return Reference().run(kernels.KERNELS[self.modes[job.mode]], operands)[..., 0, :]
 
-    def setup_beats(self, unit: Unit) -> int:
+    def setup_beats(self, unit: Unit, modulus: int, mode: int) -> int:
         if "twiddles" not in unit.ports.inputs:
             return 0
-        # A table of the core's own making is taken to be as long for every modulus.
-        make = unit.conventions.twiddles
-        return (len(make(3, unit.degree, 1, False)) if make else unit.degree) // unit.lanes
+        is_own = unit.conventions.twiddles is not None
+        return (
+            len(_twiddle_table(unit, modulus, bool(mode))) if is_own else unit.degree
+        ) // unit.lanes
 
     def transactions(self, unit: Unit, job: Job) -> Iterator[Transaction]:
         if "twiddles" in unit.ports.inputs:
@@ -242,7 +243,8 @@ class _Transform(Role):
 
 
 def _root(unit: Unit, q: int) -> int:
-    root = (unit.conventions.root or negacyclic_root)(q, unit.degree)
+    with users_code(f"The `root` of {unit.name}"):
+        root = int((unit.conventions.root or negacyclic_root)(q, unit.degree))
     if pow(root, unit.degree, q) != q - 1:
         raise InputError(
             f"{unit.name} declares {root} as a root of X^{unit.degree} + 1 mod {q}, and it is none."
@@ -253,11 +255,12 @@ def _root(unit: Unit, q: int) -> int:
 @lru_cache(maxsize=256)
 def _twiddle_table(unit: Unit, q: int, inverse: bool) -> Array:
     root, make = _root(unit, q), unit.conventions.twiddles
-    table: Sequence[int] = (
-        make(q, unit.degree, root, inverse)
-        if make
-        else powers(root, unit.degree, q)[bit_reversal(unit.degree)].tolist()
-    )
+    with users_code(f"The `twiddles` of {unit.name}"):
+        table = list(
+            make(q, unit.degree, root, inverse)
+            if make
+            else powers(root, unit.degree, q)[bit_reversal(unit.degree)]
+        )
     if len(table) % unit.lanes:
         raise InputError(
             f"{unit.name} has {len(table)} twiddles, which do not fill beats of {unit.lanes}."

@@ -1,5 +1,6 @@
 """An outside core's Verilog files, and what Yosys makes of them."""
 
+import hashlib
 import json
 import os
 import re
@@ -18,6 +19,31 @@ _MAX_BYTES = 1 << 28
 _COMPILED = (".v", ".sv")
 
 
+def _text(path: Path) -> str:
+    content = files.read_bytes(path, limit=_MAX_BYTES)
+    codec = "utf-16" if content[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
+    return re.sub(r"\r\n?", "\n", content.decode(codec, errors="replace"))
+
+
+def _without_comments(code: str) -> str:
+    return re.sub(r"//.*?$|/\*.*?\*/", "", code, flags=re.DOTALL | re.MULTILINE)
+
+
+def _with_absolute_files(text: str, found: dict[str, str]) -> str:
+    """Copy in each file that the text names by an absolute path, so that the cache sees it."""
+
+    def copy(match: re.Match[str]) -> str:
+        if not os.path.isfile(match[1]):  # noqa: PTH113 - This one is false for any unusable path.
+            return match[0]
+        name = f"absolute_{hashlib.sha256(match[1].encode()).hexdigest()[:12]}.inc"
+        if (place := f"{FOLDER}/{name}") not in found:
+            found[place] = ""  # Ends a cycle of includes.
+            found[place] = _with_absolute_files(_text(Path(match[1])), found)
+        return f'"{name}"'
+
+    return re.sub(r'"(/[^"\n]+)"', copy, text)
+
+
 @dataclass(frozen=True)
 class Sources:
     """(path, text) pairs, with paths below `FOLDER`.
@@ -34,15 +60,12 @@ class Sources:
             raise InputError(
                 f"A core needs a .v or .sv file, and got {', '.join(map(str, paths)) or 'none'}."
             )
-        root, found = Path(os.path.commonpath([path.parent for path in paths])), {}
+        root = Path(os.path.commonpath([path.parent for path in paths]))
+        found: dict[str, str] = {}
         for path in paths:
             # These names go into Yosys scripts and makefiles, so they must be plain words.
             name = re.sub(r"[^\w./-]", "_", path.relative_to(root).as_posix(), flags=re.ASCII)
-            content = files.read_bytes(path, limit=_MAX_BYTES)
-            codec = "utf-16" if content[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
-            found[f"{FOLDER}/{name}"] = re.sub(
-                r"\r\n?", "\n", content.decode(codec, errors="replace")
-            )
+            found[f"{FOLDER}/{name}"] = _with_absolute_files(_text(path), found)
         return cls(tuple(found.items()))
 
     @property
@@ -57,13 +80,21 @@ class Sources:
     def texts(self) -> list[str]:
         return [part for file in self.files for part in file]
 
-    def modules(self) -> list[str]:
-        code = re.sub(
-            r"//.*?$|/\*.*?\*/", "", "\n".join(text for _, text in self.files), flags=re.S | re.M
-        )
-        declared = re.findall(r"\bmodule\s+(?:automatic\s+)?([A-Za-z_]\w*)", code)
+    def tops(self) -> list[str]:
+        """The modules that have ports, and that no such module instantiates."""
+        code = _without_comments("\n".join(text for _, text in self.files))
+        pattern = r"\bmodule\s+(?:automatic\s+)?([A-Za-z_]\w*)(.*?)\bendmodule\b"
+        bodies = {
+            name: body
+            for name, body in re.findall(pattern, code, re.DOTALL)
+            if re.search(r"\b(input|output)\b", body) and not re.match(r"\s*(\(\s*\))?\s*;", body)
+        }
         return [
-            name for name in declared if not re.search(rf"(?<!module)\s{name}\s+(#|\w+\s*\()", code)
+            name
+            for name in bodies
+            if not any(
+                re.search(rf"\b{name}\b\s*(#|\S+\s*[(\[])", body) for body in bodies.values()
+            )
         ]
 
     def write(self, folder: Path) -> None:
@@ -107,7 +138,12 @@ class Sources:
             "delete t:$print t:$check",
             "opt_clean",
         ]
-        finish += ["write_rtlil top.il", "blackbox *", "write_json ports.json"]
+        finish += [
+            "tee -q -o check.log check",
+            "write_rtlil top.il",
+            "blackbox *",
+            "write_json ports.json",
+        ]
 
         def build(folder: Path) -> None:
             self.write(folder)
@@ -128,6 +164,13 @@ class Sources:
 
         inputs = [*self.texts, *builtin, *slang, *finish, tools.yosys().version]
         folder = cached("outside", inputs, build, f"Reading {top}")
+        if "found logic loop" in (log := (folder / "check.log").read_text()):
+            wires = ", ".join(
+                dict.fromkeys(re.findall(r"wire \\(\S+)", log.partition("logic loop")[2]))
+            )
+            raise InputError(
+                f"{top} has a combinational loop, which no simulator can settle: {wires}."
+            )
         ports = json.loads((folder / "ports.json").read_text())["modules"][top]["ports"]
         pins = {
             name: Pin(name, port["direction"], len(port["bits"])) for name, port in ports.items()

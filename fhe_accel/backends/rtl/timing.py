@@ -55,13 +55,13 @@ def timing_of(unit: Unit, simulator: type[Simulator] = Cxxrtl) -> Timing:
     return unit.timing or measure(unit, simulator)
 
 
-def job_cycles(unit: Unit, words: int, memory: Memory) -> tuple[int, int]:
-    """The modelled cycles and bytes of a job with so many words of results."""
+def job_cycles(unit: Unit, setup: int, words: int, memory: Memory) -> tuple[int, int]:
+    """The modelled cycles and bytes of a job: `setup` beats of constants, and `words` results."""
     sizes = {
         name: -(-bits // 8) for name, bits in {**unit.ports.inputs, "o": unit.ports.output}.items()
     }
     bandwidth, cycles, moved = memory.bytes_per_cycle or math.inf, 0.0, 0
-    if setup := unit.role.setup_beats(unit):
+    if setup:
         cycles += memory.latency + 1 + (setup - 1) * max(1, sizes["twiddles"] / bandwidth)
         moved += setup * sizes["twiddles"]
     for beats in unit.role.burst_beats(unit, words):

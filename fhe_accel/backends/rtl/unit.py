@@ -1,12 +1,15 @@
 """A core at fixed parameters, and the conventions that its driver must follow."""
 
-from collections.abc import Callable, Mapping, Sequence
+import traceback
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from ...errors import InputError
+from ...errors import Error, InputError
 from ...hdl.ports import Ports
+from ...hdl.rules import RuleError
 from .design import Design
 
 if TYPE_CHECKING:
@@ -14,6 +17,21 @@ if TYPE_CHECKING:
 
 FORMS = ("plain", "montgomery", "shoup", "signed")
 Order = str | Callable[[int], Sequence[int]]
+
+
+@contextmanager
+def users_code(what: str) -> Iterator[None]:
+    """A slip in a core's declaration is bad input, and must not look like a failed check."""
+    try:
+        yield
+    except (Error, RuleError):
+        raise
+    except Exception as error:
+        frame = traceback.extract_tb(error.__traceback__)[-1]
+        raise InputError(
+            f"{what} raised {type(error).__name__}: {error} ({frame.filename}, line "
+            f"{frame.lineno})."
+        ) from error
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -68,12 +86,14 @@ class Unit:
     timing: Timing | None = None
     #: False if the core has no `o_ready`, so that its results must be taken as they come.
     can_stall: bool = True
+    can_reset: bool = True
     #: The cycles without a beat that count as a hang.
     patience: int
 
     @cached_property
     def design(self) -> Design:
-        return self.make_design()
+        with users_code(f"Elaborating {self.name}"):
+            return self.make_design()
 
     @property
     def label(self) -> str:
@@ -95,4 +115,7 @@ class Unit:
             return False
         if moduli is None:
             return modulus < 1 << self.width
-        return bool(moduli(modulus)) if callable(moduli) else modulus in moduli
+        if not callable(moduli):
+            return modulus in moduli
+        with users_code(f"The `moduli` of {self.name}"):
+            return bool(moduli(modulus))

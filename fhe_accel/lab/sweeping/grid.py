@@ -10,12 +10,13 @@ from ...backends.native import cpu_count
 from ...backends.report import DEFAULT_CLOCK_MHZ, positive
 from ...backends.rtl.catalogue import CoreLike, resolve
 from ...backends.rtl.core import Core
+from ...backends.rtl.device import Memory
 from ...backends.rtl.outside import VerilogCore
 from ...errors import ParameterError
 from ...numbers import integer
 from ..provenance import tool_versions
 from . import executors
-from .point import MEMORY_PARAMETERS, SCHEME_PARAMETERS, Point
+from .point import MEMORY_PARAMETERS, SCHEME_PARAMETERS, Point, memory_of
 from .workloads import Workload, resolve_workload
 
 Grid = Mapping[str, Any] | None
@@ -106,6 +107,9 @@ def sweep_rows(
     resolved = [_portable(resolve(core)) for core in given]
     own = list(dict.fromkeys(name for core in resolved for name in core.parameters))
     hardware = _axes(parameters, [*own, *MEMORY_PARAMETERS], "core")
+    memories = _product(hardware, MEMORY_PARAMETERS)
+    if {memory_of(memory) for memory in memories} != {Memory()} and not workload:
+        raise ParameterError("Only a workload feels the memory's parameters, so give one.")
     schemes = _product(_axes(scheme, SCHEME_PARAMETERS, "scheme"), SCHEME_PARAMETERS)
     shared: dict[str, Any] = {"synth": synth, "route": route, "seed": integer("seed", seed)}
     shared |= {
@@ -115,7 +119,7 @@ def sweep_rows(
     points: list[Point] = []
     rows: list[dict[str, Any]] = []
     for name, core in zip(given, resolved, strict=True):
-        grid = _product(hardware, core.parameters), _product(hardware, MEMORY_PARAMETERS), schemes
+        grid = _product(hardware, core.parameters), memories, schemes
         for values, memory, settings in itertools.product(*grid):
             if len(points) == MAX_POINTS:
                 raise ParameterError(f"A sweep has at most {MAX_POINTS:,} points.")

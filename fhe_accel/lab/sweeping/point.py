@@ -56,6 +56,12 @@ def scheme_parameters(settings: Mapping[str, Any]) -> bfv.Parameters:
     return bfv.Parameters(**options, allow_insecure=True)
 
 
+def memory_of(settings: Mapping[str, Any]) -> Memory:
+    return Memory(
+        bytes_per_cycle=settings.get("bytes_per_cycle"), latency=settings.get("memory_latency", 0)
+    )
+
+
 def evaluate(point: Point) -> dict[str, Any]:
     """The point's figures. A failure is recorded under "error", beside what was found before it."""
     row: dict[str, Any] = {}
@@ -109,10 +115,7 @@ def _fill(row: dict[str, Any], point: Point) -> None:
 
 
 def _add_workload(row: dict[str, Any], point: Point, core: Core, trace: Trace) -> None:
-    memory = Memory(
-        bytes_per_cycle=point.memory.get("bytes_per_cycle"),
-        latency=point.memory.get("memory_latency", 0),
-    )
+    memory = memory_of(point.memory)
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         report = model(
