@@ -62,7 +62,7 @@ def test_a_users_verilog_passes_whatever_its_latency(verify, simulator):
 
 
 def test_system_verilog_with_no_latency_at_all(verify):
-    outcome = verify(SYSTEM_VERILOG, name="mine.sv", core="modadd")
+    outcome = verify(SYSTEM_VERILOG, name="MINE.SV", core="modadd")
     assert (outcome.code, "latency 0" in outcome.out) == (0, True)
 
 

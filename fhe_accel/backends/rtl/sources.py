@@ -56,7 +56,7 @@ class Sources:
     @classmethod
     def read(cls, paths: Iterable[Path]) -> "Sources":
         paths = [path.resolve() for path in paths]
-        if not any(path.suffix in _COMPILED for path in paths):
+        if not any(path.suffix.lower() in _COMPILED for path in paths):
             raise InputError(
                 f"A core needs a .v or .sv file, and got {', '.join(map(str, paths)) or 'none'}."
             )
@@ -65,6 +65,7 @@ class Sources:
         for path in paths:
             # These names go into Yosys scripts and makefiles, so they must be plain words.
             name = re.sub(r"[^\w./-]", "_", path.relative_to(root).as_posix(), flags=re.ASCII)
+            name = re.sub(r"(?i)\.s?v$", lambda suffix: suffix[0].lower(), name)
             found[f"{FOLDER}/{name}"] = _with_absolute_files(_text(path), found)
         return cls(tuple(found.items()))
 

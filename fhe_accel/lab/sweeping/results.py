@@ -1,5 +1,6 @@
 """Keeps each finished step of a point on disk, which is how a sweep resumes."""
 
+import inspect
 import json
 from collections.abc import Callable
 from pathlib import Path
@@ -7,6 +8,7 @@ from typing import Any
 
 from ...backends.rtl.cache import cached
 from ...backends.rtl.unit import Unit
+from .. import stimulus, verification
 from ..emission import vectors
 from ..provenance import tool_versions
 
@@ -17,5 +19,7 @@ def remembered(unit: Unit, step: str, compute: Callable[[], dict[str, Any]]) -> 
 
     # The vectors stand for the unit's conventions, which can change while its design does not.
     inputs = [step, unit.design.rtlil, json.dumps(vectors(unit)), tool_versions()]
+    # A pass by an older verifier must not stand for a newer one's.
+    inputs += [unit.design.bench_rtlil, *map(inspect.getsource, (stimulus, verification))]
     folder = cached("point", inputs, build, f"Checking {unit.label}")
     return dict(json.loads((folder / "result.json").read_text()))
