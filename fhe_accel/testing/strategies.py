@@ -19,7 +19,13 @@ def residues(modulus: int) -> st.SearchStrategy[int]:
     powers = (1 << bit for bit in range(modulus.bit_length()))
     centres = {0, modulus // 2, modulus, *powers}
     edges = sorted({(centre + step) % modulus for centre in centres for step in (-1, 0, 1)})
-    return st.integers(0, modulus - 1) | st.just(modulus - 1) | st.sampled_from(edges)
+
+    # Always the same two draws: hypothesis cannot shrink from one branch of `one_of` to a longer
+    # one.
+    def choose(kind: int, value: int) -> int:
+        return (value, edges[value % len(edges)], modulus - 1)[kind]
+
+    return st.builds(choose, st.integers(0, 2), st.integers(0, modulus - 1))
 
 
 @st.composite
