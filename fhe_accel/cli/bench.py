@@ -12,7 +12,7 @@ from .streams import deliver
 
 def bench(
     works: Annotated[
-        list[str] | None, typer.Argument(help="ntt, bfv or psi. By default, all.")
+        list[str] | None, typer.Argument(help="Such as ntt, bfv or psi. By default, all.")
     ] = None,
     quick: Annotated[bool, typer.Option("--quick", help="Fewer rounds, and a small PSI.")] = False,
     as_json: Json = False,

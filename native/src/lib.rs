@@ -5,12 +5,15 @@
 
 mod arrays;
 mod butterflies;
+mod gates;
 mod group;
+mod integers;
 mod lanes;
 mod modulus;
 mod ntt;
 mod pointwise;
 mod rns;
+mod slots;
 mod workers;
 
 use pyo3::exceptions::{PyRuntimeError, PyValueError};
@@ -323,4 +326,6 @@ fn align_offset(buffer: &Bound<'_, numpy::PyArray1<u8>>, alignment: usize) -> us
 mod _native {
     #[pymodule_export]
     use super::{Conversion, Engine, Table, align_offset, paths};
+    #[pymodule_export]
+    use super::{gates::python as gates, integers::python as integers, slots::python as slots};
 }

@@ -5,9 +5,12 @@ from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 
-from ...kernels import Array, Backend, Basis
+from ...kernels import Array, Basis
 from ...numbers import twiddles
 from . import modular, ristretto
+from .gates import Gates
+from .integers import Integers
+from .slots import Slots
 
 
 def _words(values: Array | int, shape: tuple[int, ...]) -> Array:
@@ -48,7 +51,7 @@ def _multiply_points(
     return _byte_rows(map(product, inputs, np.broadcast_to(scalars, (len(inputs), 32))), 32)
 
 
-class Reference(Backend):
+class Reference(Gates, Slots, Integers):
     name = "reference"
 
     def _transform(self, butterflies: Callable[..., None], basis: Basis, x: Array) -> Array:

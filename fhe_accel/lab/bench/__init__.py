@@ -1,17 +1,26 @@
 """Our speed against peers, as ratios from one run (docs/performance.md)."""
 
+import importlib
+import pkgutil
 import platform
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from ... import progress
 from ...backends.native import cpu_paths
 from ...errors import InputError
 from ...selection import use_backend
-from . import lattice, psi
 from .comparison import Comparison
 
-WORKS = {"ntt": lattice.ntt, "bfv": lattice.multiply, "psi": psi.online}
+#: Each module here lists its own. Those named `*_worker` are programs, run in other processes.
+WORKS: dict[str, Callable[[bool], Comparison]] = {
+    name: work
+    for module in pkgutil.iter_modules(__path__)
+    if not module.name.endswith("_worker")
+    for name, work in getattr(
+        importlib.import_module(f"{__name__}.{module.name}"), "WORKS", {}
+    ).items()
+}
 
 
 def run(works: Sequence[str], *, quick: bool = False) -> list[Comparison]:

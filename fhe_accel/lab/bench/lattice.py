@@ -100,3 +100,6 @@ def multiply(quick: bool) -> Comparison:
         if not row.missing:
             row.theirs.append(best_time(theirs, 5))
     return row
+
+
+WORKS = {"ntt": ntt, "bfv": multiply}

@@ -93,3 +93,6 @@ def online(quick: bool) -> Comparison:
             if not row.missing:
                 row.theirs.append(theirs.query())
     return row
+
+
+WORKS = {"psi": online}

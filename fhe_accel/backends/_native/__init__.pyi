@@ -3,6 +3,10 @@ from typing import Any
 
 from numpy.typing import NDArray
 
+from . import gates as gates
+from . import integers as integers
+from . import slots as slots
+
 _Array = NDArray[Any]
 
 _Sum = tuple[int, Sequence[int], int]

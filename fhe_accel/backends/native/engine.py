@@ -1,0 +1,70 @@
+"""What every native kernel shares: the crate's engine, and arrays laid out for it."""
+
+import math
+import os
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from ...errors import InputError
+from ...kernels import Array, Backend, Basis
+from ...numbers import integer
+from .. import _native
+
+MAX_THREADS = 1024
+_CACHE_LINE = 64
+#: What a composite returns for operands that it leaves to the kernel's definition.
+DECLINED: Array = NotImplemented
+
+# Freeing one large block raises glibc's thresholds, so that it then reuses the kernels' results.
+# Otherwise it maps and unmaps each, and the page faults cost as much as the arithmetic.
+np.empty(30 << 20, np.uint8)
+
+
+def cpu_paths() -> list[str]:
+    """The vector paths that this CPU has, fastest first."""
+    return _native.paths()
+
+
+def cpu_count() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+@lru_cache(maxsize=16)
+def _engine(path: str, threads: int) -> _native.Engine:
+    return _native.Engine(path, threads)
+
+
+def is_lazy(*bases: Basis) -> bool:
+    """Whether every modulus is below 2^30, as the crate's composites need."""
+    return all(q < 1 << 30 for basis in bases for q in basis.moduli)
+
+
+def aligned(shape: tuple[int, ...], dtype: np.dtype[Any] | type) -> Array:
+    """An empty array that starts on a cache line, so that no vector straddles two."""
+    buffer = np.empty(math.prod(shape) * np.dtype(dtype).itemsize + _CACHE_LINE, np.uint8)
+    return np.ndarray(shape, dtype, buffer, _native.align_offset(buffer, _CACHE_LINE))
+
+
+def rows_of(x: Array, dtype: np.dtype[Any] | type, shape: tuple[int, ...] | None = None) -> Array:
+    """`x` with contiguous rows of `dtype`, broadcast to `shape`. It is copied only if need be."""
+    if x.dtype != dtype or x.strides[-1] != x.itemsize or not x.flags.aligned:
+        x = np.array(x, dtype, order="C")
+    return x if shape in (None, x.shape) else np.broadcast_to(x, shape)
+
+
+def common_shape(a: Array, b: Array) -> tuple[int, ...]:
+    return a.shape if a.shape == b.shape else np.broadcast_shapes(a.shape, b.shape)
+
+
+class Engine(Backend):
+    def __init__(self, *, path: str | None = None, threads: int | None = None) -> None:
+        if path is not None and path not in cpu_paths():
+            raise InputError(f"This CPU has no {path!r} path. It has {', '.join(cpu_paths())}.")
+        self.name = f"native:{path}" if path else "native"
+        self.path = path or cpu_paths()[0]
+        self.threads = (
+            cpu_count() if threads is None else integer("threads", threads, 1, MAX_THREADS)
+        )
+        self._engine = _engine(self.path, self.threads)

@@ -1,0 +1,5 @@
+from .engine import Engine
+
+
+class Gates(Engine):
+    """Gadget products and blind rotation."""

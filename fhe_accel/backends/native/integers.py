@@ -1,0 +1,5 @@
+from .engine import Engine
+
+
+class Integers(Engine):
+    """Wide integers and secret shares."""

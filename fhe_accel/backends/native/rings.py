@@ -1,0 +1,165 @@
+"""Polynomial and RNS kernels: shapes are settled here, and the Rust crate computes."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+
+import numpy as np
+
+from ...kernels import Array, Basis, rns
+from ...numbers import negacyclic_root
+from .. import _native
+from .engine import DECLINED, Engine, aligned, common_shape, is_lazy, rows_of
+
+
+@lru_cache(maxsize=512)
+def ntt_table(modulus: int, degree: int) -> _native.Table:
+    return _native.Table(modulus, degree, negacyclic_root(modulus, degree))
+
+
+@lru_cache(maxsize=64)
+def _signed_sources(degree: int, exponent: int) -> Array:
+    """For each coefficient of an automorphism's result, its place in x followed by -x."""
+    return np.arange(degree) * pow(exponent, -1, 2 * degree) % (2 * degree)
+
+
+@lru_cache(maxsize=1024)
+def conversion_of(
+    source: Basis, target: Basis, exact: bool = False, factor: int | None = None
+) -> _native.Conversion:
+    """The crate's form of `convert`, `convert_exact`, or with a factor `divide`."""
+    own: tuple[int, ...] = ()
+    if factor is None:
+        plan = rns.exact_plan(source, target) if exact else rns.plan(source, target)
+    else:
+        plan = rns.plan(source, target, factor, -source.product)
+        own = rns.quotients(target, factor, source.product)
+    rows = [(*row, *own[limb : limb + 1]) for limb, row in enumerate(plan.target.weights)]
+    return _native.Conversion(
+        list(zip(source, *plan.digits, strict=True)),
+        next(zip(rns.GUARD, *plan.guard, strict=True)) if plan.guard else None,
+        list(zip(target, rows, plan.target.offsets, strict=True)),
+    )
+
+
+class Rings(Engine):
+    def _transform(self, basis: Basis, x: Array, forward: bool) -> Array:
+        out = aligned(x.shape, basis.dtype)
+        tables = [ntt_table(q, x.shape[-1]) for q in basis]
+        self._engine.transform(tables, forward, rows_of(x, out.dtype), out)
+        return out
+
+    def ntt(self, basis: Basis, x: Array) -> Array:
+        return self._transform(basis, x, forward=True)
+
+    def intt(self, basis: Basis, x: Array) -> Array:
+        return self._transform(basis, x, forward=False)
+
+    def _add(self, basis: Basis, a: Array, b: Array, negate: bool) -> Array:
+        out = aligned(common_shape(a, b), basis.dtype)
+        a, b = rows_of(a, out.dtype, out.shape), rows_of(b, out.dtype, out.shape)
+        self._engine.add(basis.words, negate, a, b, out)
+        return out
+
+    def add(self, basis: Basis, a: Array, b: Array) -> Array:
+        return self._add(basis, a, b, negate=False)
+
+    def subtract(self, basis: Basis, a: Array, b: Array) -> Array:
+        return self._add(basis, a, b, negate=True)
+
+    def multiply(self, basis: Basis, a: Array, b: Array) -> Array:
+        return self.multiply_accumulate(basis, a[..., None, :, :], b[..., None, :, :])
+
+    def multiply_accumulate(self, basis: Basis, a: Array, b: Array) -> Array:
+        shape = common_shape(a, b)
+        out = aligned(shape[:-3] + shape[-2:], basis.dtype)
+        a, b = (rows_of(operand, out.dtype, shape).swapaxes(-2, -3) for operand in (a, b))
+        self._engine.dot(basis.words, shape[-3], a, b, out)
+        return out
+
+    def scale(
+        self, basis: Basis, x: Array, factors: Sequence[int], offsets: Sequence[int]
+    ) -> Array:
+        out = aligned(x.shape, basis.dtype)
+        limbs = list(zip(basis.words, factors, offsets, strict=True))
+        self._engine.scale(limbs, rows_of(x, out.dtype), out)
+        return out
+
+    def combine(
+        self,
+        source: Basis,
+        target: Basis,
+        x: Array,
+        matrix: Sequence[Sequence[int]],
+        offsets: Sequence[int],
+    ) -> Array:
+        dtype = np.promote_types(source.dtype, target.dtype)
+        out = aligned((*x.shape[:-2], len(target), x.shape[-1]), dtype)
+        limbs = list(zip(target.words, matrix, offsets, strict=True))
+        self._engine.combine(limbs, max(source) - 1, rows_of(x, dtype), out)
+        return out.astype(target.dtype, copy=False)
+
+    def automorphism(self, basis: Basis, x: Array, exponent: int) -> Array:
+        negated = self.scale(basis, x, basis.residues(-1), basis.residues(0))
+        signed = np.concatenate([rows_of(x, basis.dtype), negated], axis=-1)
+        return signed.take(_signed_sources(x.shape[-1], exponent), axis=-1)
+
+    def tensor(self, basis: Basis, a: Array, b: Array) -> Array:
+        shape = common_shape(a, b)
+        out = aligned((*shape[:-4], 3, *shape[-2:]), basis.dtype)
+        a, b = (rows_of(operand, out.dtype, shape).swapaxes(-2, -4) for operand in (a, b))
+        self._engine.tensor(basis.words, shape[-4], a, b, out)
+        return out
+
+    def _convert(self, source: Basis, target: Basis, x: Array, exact: bool) -> Array:
+        if not is_lazy(source, target):
+            return DECLINED
+        out = aligned((*x.shape[:-2], len(target), x.shape[-1]), np.uint32)
+        nothing = np.empty((0, 1), np.uint32)
+        self._engine.convert(
+            conversion_of(source, target, exact), rows_of(x, np.uint32), nothing, out
+        )
+        return out
+
+    def convert(self, source: Basis, target: Basis, x: Array) -> Array:
+        return self._convert(source, target, x, exact=False)
+
+    def convert_exact(self, source: Basis, target: Basis, x: Array) -> Array:
+        return self._convert(source, target, x, exact=True)
+
+    def divide(
+        self, kept: Basis, dropped: Basis, x_kept: Array, x_dropped: Array, factor: int
+    ) -> Array:
+        if not is_lazy(kept, dropped):
+            return DECLINED
+        batch, length = (
+            np.broadcast_shapes(x_kept.shape[:-2], x_dropped.shape[:-2]),
+            x_kept.shape[-1],
+        )
+        out = aligned((*batch, len(kept), length), np.uint32)
+        x = rows_of(x_dropped, np.uint32, (*batch, len(dropped), length))
+        conversion = conversion_of(dropped, kept, factor=factor)
+        self._engine.convert(conversion, x, rows_of(x_kept, np.uint32, out.shape), out)
+        return out
+
+    def key_switch(
+        self, basis: Basis, special: Basis, x: Array, key: Array, digit_limbs: int
+    ) -> Array:
+        if not is_lazy(basis, special):
+            return DECLINED
+        extended, (*batch, limbs, degree) = basis + special, x.shape
+        lifts = [conversion_of(basis[run], extended) for run in rns.digit_runs(limbs, digit_limbs)]
+        tables = [ntt_table(q, degree) for q in extended]
+        out = aligned((*batch, len(extended), 2, degree), np.uint32)
+        self._engine.key_switch(lifts, tables, rows_of(x, np.uint32), rows_of(key, np.uint32), out)
+        total = out.swapaxes(-2, -3)
+        if not special:
+            return total
+        return self.divide(basis, special, total[..., :limbs, :], total[..., limbs:, :], 1)
+
+    def from_roots(self, basis: Basis, roots: Array) -> Array:
+        *batch, count, limbs, length = roots.shape
+        if limbs > 1 or count == 0 or not is_lazy(basis):
+            return DECLINED
+        out = aligned((*batch, count + 1, 1, length), np.uint32)
+        self._engine.expand_roots(basis.product, count, rows_of(roots, np.uint32), out)
+        return out

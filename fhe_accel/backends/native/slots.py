@@ -1,0 +1,5 @@
+from .engine import Engine
+
+
+class Slots(Engine):
+    """Kernels that only CKKS uses."""

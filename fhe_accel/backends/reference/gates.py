@@ -1,0 +1,5 @@
+from ...kernels import Backend
+
+
+class Gates(Backend):
+    """Gadget products and blind rotation."""

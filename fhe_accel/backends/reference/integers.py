@@ -1,0 +1,5 @@
+from ...kernels import Backend
+
+
+class Integers(Backend):
+    """Wide integers and secret shares."""

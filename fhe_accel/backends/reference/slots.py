@@ -1,0 +1,5 @@
+from ...kernels import Backend
+
+
+class Slots(Backend):
+    """Kernels that only CKKS uses."""
