@@ -13,6 +13,7 @@ from .kernels import Backend, activate
 from .numbers import integer
 
 if TYPE_CHECKING:
+    from .accelerators import Accelerator
     from .backends.rtl.catalogue import CoreLike
     from .backends.rtl.device import Memory
 
@@ -81,8 +82,11 @@ def make_backend(name: str, threads: int | None = None, **hardware: Any) -> Back
         integer("threads", threads, 1, MAX_THREADS)
     # Numba and Amaranth load slowly, so each is imported only by the backend that needs it.
     if name in RTL_BACKENDS:
+        from .accelerators import accelerator_of
         from .backends.rtl.backend import Rtl
 
+        if (accelerator := hardware.pop("accelerator", None)) is not None:
+            return accelerator_of(accelerator).machine(name, threads=threads, **hardware)
         return Rtl(name, threads=threads, **hardware)
     if given := [option for option, value in hardware.items() if value]:
         raise InputError(f"The option {given[0]} needs an RTL backend, and {name} is not one.")
@@ -111,6 +115,7 @@ def use_backend(
     check: bool = False,
     trace: bool = False,
     threads: int | None = None,
+    accelerator: "str | Accelerator | None" = None,
     cores: Mapping[str, "CoreLike"] | None = None,
     memory: "Memory | None" = None,
 ) -> Iterator[Run]:
@@ -120,16 +125,19 @@ def use_backend(
     also runs on the reference, and the first difference raises `LockstepError`. With `trace`, the
     calls are kept in `run.trace`. `threads` limits the native code.
 
-    On RTL, `memory` sets what feeds the cores, and `cores` replaces the core of a role ("ntt",
-    "modmul" or "modadd"). A replacement that never ran raises when the block ends.
+    On RTL, `accelerator` is a paper's machine, by name or as a configuration. `memory` sets what
+    feeds the cores, and `cores` replaces the core of a role ("ntt", "modmul" or "modadd"). A
+    replacement that never ran raises when the block ends.
 
     The choice holds in the current thread or task. Give another thread a copy of the context
     (`contextvars.copy_context().run`), or it uses the default backend.
     """
     if not isinstance(backend, Backend):
-        backend = make_backend(backend, threads, cores=cores, memory=memory)
-    elif threads or cores or memory:
-        raise InputError("Give threads, cores and memory to the backend's own constructor.")
+        backend = make_backend(
+            backend, threads, accelerator=accelerator, cores=cores, memory=memory
+        )
+    elif threads or accelerator or cores or memory:
+        raise InputError("Give threads and hardware options to the backend's own constructor.")
     with running_on(backend, check=check, trace=trace) as run:
         yield run
     backend.finish()

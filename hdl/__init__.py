@@ -5,11 +5,13 @@ back-pressure. Its other inputs are settings, which must hold still while it has
 """
 
 from .arithmetic import ModAdd, ModMul, Pointwise
+from .fused import FusedNtt
 from .multipliers import MontgomeryMul, ShoupMul, SpecialMul
 from .ntt import Ntt
 from .pipeline import register
 
 __all__ = [
+    "FusedNtt",
     "ModAdd",
     "ModMul",
     "MontgomeryMul",

@@ -32,7 +32,7 @@ class AxiWrapper(wiring.Component):
     | 0x08 | The beats sent since reset; read-only |
     | 0x10 on | The settings |
 
-    Any other address answers SLVERR.
+    Any other address answers SLVERR. A port to external memory passes through as `m_axi`.
     """
 
     def __init__(self, core: str, ports: Ports) -> None:
@@ -52,6 +52,8 @@ class AxiWrapper(wiring.Component):
                 ("tready", back(1)),
             ):
                 members[self._port(name, part)] = member
+        flows = {"input": In, "output": Out}
+        members |= {f"m_axi_{name}": flows[way](bits) for name, (way, bits) in ports.bus().items()}
         super().__init__({**members, "m_axis_o_tlast": Out(1)})
 
     @staticmethod
@@ -75,6 +77,10 @@ class AxiWrapper(wiring.Component):
             else:
                 m.d.comb += [core[f"{name}_payload"].eq(data), core[f"{name}_valid"].eq(valid)]
                 m.d.comb += ready.eq(core[f"{name}_ready"] & ~core["rst"])
+
+        for name, (way, _) in self.ports.bus().items():
+            outer, inner = getattr(self, f"m_axi_{name}"), core[f"memory_{name}"]
+            m.d.comb += inner.eq(outer) if way == "input" else outer.eq(inner)
 
         m.d.comb += self.m_axis_o_tlast.eq(position + 1 >= packet)
         with m.If(held):

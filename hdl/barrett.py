@@ -21,7 +21,8 @@ class Barrett:
         self._full = Product(width, 2 * width)
         self._estimate = Product(width, 2 * width, has_addend=True)
         self._low = Product(width, width)
-        self.latency = self._full.latency + self._estimate.latency + self._low.latency + 5
+        self.reduction_latency = self._estimate.latency + self._low.latency + 4
+        self.latency = 1 + self._full.latency + self.reduction_latency
 
     @property
     def members(self) -> dict[str, Any]:
@@ -44,10 +45,17 @@ class Barrett:
     def build(self, m: Module, core: Any, a: Value, b: Value) -> Value:
         """The product, `latency` cycles later. `core` has the settings."""
         width = self.width
-        divisor = register(m, "divisor", (core.modulus << core.shift)[:width])
         shifted = register(m, "b", (b << core.shift)[:width])
         product = self._full.build(m, "product", register(m, "a", a), shifted)
+        return self.reduce(m, core, product, self.divisor(m, core))
 
+    def divisor(self, m: Module, core: Any) -> Value:
+        """q 2^shift, whose top bit is set."""
+        return register(m, "divisor", (core.modulus << core.shift)[: self.width])
+
+    def reduce(self, m: Module, core: Any, product: Value, divisor: Value) -> Value:
+        """x mod q, `reduction_latency` cycles after `product` = x 2^shift, for x < q 2^width."""
+        width = self.width
         # The quotient is the estimate's high word plus 0, 1 or 2. Try 1, and then correct.
         estimate = self._estimate.build(m, "estimate", product[width:], core.reciprocal, product)
         multiple = self._low.build(m, "multiple", estimate[width:], divisor)

@@ -6,6 +6,7 @@ from amaranth import ClockDomain, Const, Module, Mux, Signal, Value, signed
 from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
+from .bench_memory import memory_members, serve_memory
 from .pipeline import wire
 from .ports import Ports
 
@@ -16,6 +17,7 @@ class Status(enum.IntEnum):
     UNSTABLE = 2
     SURPLUS = 3
     UNDEFINED = 4  # Only a four-state simulator can report this one.
+    OUT_OF_RANGE = 5
 
 
 def padded(bits: int) -> int:
@@ -39,13 +41,16 @@ class Bench(wiring.Component):
     - `patience`: the cycles without a beat that count as a hang;
     - `cutoff`: if not 0, the cycle at which to walk away from the work in flight;
     - `eager`: whether to take every result at once, for a core that cannot be stalled;
-    - `coy`: whether to raise `ready` only after seeing `valid`, as the stream protocol allows.
+    - `coy`: whether to raise `ready` only after seeing `valid`, as the stream protocol allows;
+    - `memory_beats`: the size of the external memory, for a core that has a port to one.
+
+    That memory shares the bandwidth and the stalls, and each of its bursts has the latency.
     """
 
     def __init__(self, core: str, ports: Ports) -> None:
         self.core, self.ports = core, ports
         words = ["stream", "inputs", "outputs", "reset", "input_stalls", "output_stalls", "seed"]
-        words += ["bandwidth", "latency", "patience", "cutoff", "eager", "coy"]
+        words += ["bandwidth", "latency", "patience", "cutoff", "eager", "coy", "memory_beats"]
         self.layout = data.StructLayout(
             {**dict.fromkeys(words, 32), "settings": data.StructLayout(ports.settings)}
         )
@@ -61,6 +66,7 @@ class Bench(wiring.Component):
                 "cycles": Out(32),
                 "status": Out(32),
                 "finished": Out(1),
+                **(memory_members(ports.memory) if ports.memory else {}),
             }
         )
 
@@ -92,6 +98,15 @@ class Bench(wiring.Component):
         m.d.comb += core["o_ready"].eq(running & ~all_given & (may_accept | command.eager[0]))
         give = wire(m, "give", core["o_valid"] & core["o_ready"])
         spent += Mux(give, -(-self.ports.output // 8), 0)
+        moved, out_of_range = take | give, Const(0)
+        if self.ports.memory:
+            may_read = (random[16:24] >= command.input_stalls[:8]) & ~credit[-1]
+            may_write = (random[24:] >= command.output_stalls[:8]) & ~credit[-1]
+            read, written, out_of_range = serve_memory(
+                m, self, core, command, running, may_read, may_write
+            )
+            spent += (read + written) * (self.ports.memory // 8)
+            moved |= read | written
         balance = wire(m, "balance", (credit + command.bandwidth - spent)[:32].as_signed())
 
         m.d.sync += refused.eq(running & core["o_valid"] & ~core["o_ready"])
@@ -105,13 +120,15 @@ class Bench(wiring.Component):
         preparing = Signal(2)
         with m.If(running):
             m.d.sync += [self.taken.eq(self.taken + take), self.given.eq(self.given + give)]
-            m.d.sync += idle.eq(Mux(take | give, 0, idle + 1))
+            m.d.sync += idle.eq(Mux(moved, 0, idle + 1))
             with m.If(command.bandwidth != 0):
                 m.d.sync += credit.eq(
                     Mux(balance < command.bandwidth, balance, command.bandwidth - 1)
                 )
             with m.If(refused & changed):
                 finish(Status.UNSTABLE)
+            with m.Elif(out_of_range):
+                finish(Status.OUT_OF_RANGE)
             with m.Elif(all_given & core["o_valid"]):
                 finish(Status.SURPLUS)
             with m.Elif(all_given & (self.taken == command.inputs)):

@@ -1,6 +1,5 @@
 """An in-place negacyclic NTT and its inverse, on banked memories."""
 
-from collections.abc import Sequence
 from typing import Any
 
 from amaranth import Cat, Const, Module, Mux, Signal, Value
@@ -12,24 +11,13 @@ from . import rules
 from .arithmetic import MAX_WIDTH
 from .barrett import Barrett
 from .butterfly import Butterfly
-from .pipeline import UNINITIALISED, register, valid_after, wire
+from .pipeline import UNINITIALISED, register, select, valid_after, wire
 
 _READ_STAGES = 4  # Address, memory, bank selection and lane routing.
 
 
 def _with_zero_bit(index: int, place: int) -> int:
     return (index >> place << (place + 1)) | (index & ((1 << place) - 1))
-
-
-def _select(m: Module, name: str, index: Value, options: Sequence[Value]) -> Value:
-    """options[index] as a tree of two-way multiplexers."""
-    for level, bit in enumerate(index):
-        pairs = [options[i : i + 2] for i in range(0, len(options), 2)]
-        options = [
-            wire(m, f"{name}_{level}_{i}", Mux(bit, pair[1], pair[0])) if pair[1:] else pair[0]
-            for i, pair in enumerate(pairs)
-        ]
-    return options[0]
 
 
 class Ntt(wiring.Component):
@@ -126,7 +114,7 @@ class Ntt(wiring.Component):
         fetch = wire(m, "unload_fetch", has_result & ~last)
         for port in reads:
             m.d.comb += [port.addr.eq(row[1:]), port.en.eq(advance)]
-        words = _select(m, "unload", Cat(parity, unloaded[0]), [port.data for port in reads])
+        words = select(m, "unload", Cat(parity, unloaded[0]), [port.data for port in reads])
         m.d.comb += self.o.payload.eq(words)
         with m.If(advance):
             m.d.sync += [self.o.valid.eq(fetch), parity.eq(row.xor()), last.eq(row.all())]
@@ -177,7 +165,7 @@ class Ntt(wiring.Component):
             number = Const(lane, self._lane_bits)
             entry = Cat(Mux(self.inverse, ~number, number), position) >> level
             index = register(m, f"twiddle_index{lane}", entry[: self._lane_bits], _READ_STAGES - 1)
-            chosen.append(register(m, f"twiddle{lane}", _select(m, f"twiddle{lane}", index, words)))
+            chosen.append(register(m, f"twiddle{lane}", select(m, f"twiddle{lane}", index, words)))
         return chosen
 
     def _transform(
@@ -214,7 +202,7 @@ class Ntt(wiring.Component):
         words = []
         for side in range(2):
             bank = Cat(at[2].swap ^ side, at[2].buffer)
-            row = _select(m, f"row{side}", bank, [port.data for port in reads])
+            row = select(m, f"row{side}", bank, [port.data for port in reads])
             words += self._words(register(m, f"row{side}", row))
 
         results = self._butterflies(m, words, self._twiddles(m, level, step), at)
@@ -240,7 +228,7 @@ class Ntt(wiring.Component):
             operands = []
             for side in range(2):
                 name, options = f"operand{lane}_{side}", [words[place] for place in places[side]]
-                operands.append(register(m, name, _select(m, name, at[3].route, options)))
+                operands.append(register(m, name, select(m, name, at[3].route, options)))
             m.submodules[f"butterfly{lane}"] = unit = Module()
             for side, result in enumerate(
                 self.butterfly.build(unit, self, operands[0], operands[1], twiddle)
@@ -249,6 +237,6 @@ class Ntt(wiring.Component):
                     sources[place][route] = result
         route = at[self._depth - 1].route
         return [
-            register(m, f"result{place}", _select(m, f"result{place}", route, options))
+            register(m, f"result{place}", select(m, f"result{place}", route, options))
             for place, options in enumerate(sources)
         ]

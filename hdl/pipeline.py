@@ -1,6 +1,8 @@
 """Registers for data paths. Data needs no reset, because a valid bit travels beside it."""
 
-from amaranth import Module, Signal, Value
+from collections.abc import Sequence
+
+from amaranth import Module, Mux, Signal, Value
 
 #: Marks a memory whose initial content does not matter. Large initialisers slow every tool.
 UNINITIALISED = "uninitialised"
@@ -27,3 +29,14 @@ def valid_after(m: Module, name: str, valid: Value, cycles: int) -> Value:
     line = Signal(cycles, name=name)
     m.d.sync += line.eq(line << 1 | valid)
     return line[-1]
+
+
+def select(m: Module, name: str, index: Value, options: Sequence[Value]) -> Value:
+    """options[index] as a tree of two-way multiplexers."""
+    for level, bit in enumerate(index):
+        pairs = [options[i : i + 2] for i in range(0, len(options), 2)]
+        options = [
+            wire(m, f"{name}_{level}_{i}", Mux(bit, pair[1], pair[0])) if pair[1:] else pair[0]
+            for i, pair in enumerate(pairs)
+        ]
+    return options[0]

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from amaranth import ClockDomain, Instance, Module, Shape, Signal, Value
 from amaranth.lib import wiring
 
+from .memory import Axi, axi_ports
 from .rules import RuleError
 
 _STREAM = ("payload", "valid", "ready")
@@ -15,20 +16,25 @@ class Ports:
     """The widths of a core's settings, of its input streams, and of its one output stream `o`.
 
     Beside these it has `clk` and `rst`, which is synchronous and active high. A stream NAME is the
-    ports NAME_payload, NAME_valid and NAME_ready.
+    ports NAME_payload, NAME_valid and NAME_ready. `memory` is the width of its AXI4 master port,
+    or 0 if it has none.
     """
 
     settings: dict[str, int]
     inputs: dict[str, int]
     output: int
+    memory: int = 0
 
     @classmethod
     def of(cls, core: wiring.Component) -> "Ports":
         settings: dict[str, int] = {}
         inputs: dict[str, int] = {}
         outputs: dict[str, int] = {}
+        memory = 0
         for name, member in core.signature.members.items():
-            if member.is_signature and set(member.signature.members) == set(_STREAM):
+            if name == "memory" and member.is_signature and isinstance(member.signature, Axi):
+                memory = member.signature.width
+            elif member.is_signature and set(member.signature.members) == set(_STREAM):
                 width = len(Value.cast(getattr(core, name).payload))
                 (inputs if member.flow == wiring.In else outputs)[name] = width
             elif member.is_port and member.flow == wiring.In:
@@ -37,7 +43,7 @@ class Ports:
                 raise RuleError(f"The port {name} is neither an input setting nor a stream.")
         if list(outputs) != ["o"] or "i" not in inputs:
             raise RuleError("A core needs an input stream i, and o as its only output stream.")
-        return cls(settings, inputs, outputs["o"])
+        return cls(settings, inputs, outputs["o"], memory)
 
     def flat(self) -> dict[str, tuple[str, int]]:
         """Every port's direction, "input" or "output", and width."""
@@ -48,7 +54,10 @@ class Ports:
             ports[f"{name}_payload"] = along, width
             ports[f"{name}_valid"] = along, 1
             ports[f"{name}_ready"] = back, 1
-        return ports
+        return ports | {f"memory_{name}": port for name, port in self.bus().items()}
+
+    def bus(self) -> dict[str, tuple[str, int]]:
+        return axi_ports(self.memory) if self.memory else {}
 
     def members(self) -> dict[str, wiring.Member]:
         """`flat`, as the signature of a component."""
@@ -81,6 +90,7 @@ class Flat(wiring.Component):
         inner |= {name: getattr(core, name) for name in self._ports.settings}
         for name in (*self._ports.inputs, "o"):
             inner |= {f"{name}_{part}": getattr(getattr(core, name), part) for part in _STREAM}
+        inner |= {f"memory_{name}": getattr(core.memory, name) for name in self._ports.bus()}
         for name, (way, _) in self._ports.flat().items():
             port, signal = getattr(self, name), Value.cast(inner[name])
             m.d.comb += signal.eq(port) if way == "input" else port.eq(signal)

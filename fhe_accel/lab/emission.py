@@ -6,23 +6,59 @@ from pathlib import Path
 from typing import Any
 
 from .. import files
+from ..backends.lockstep import first_difference
 from ..backends.rtl.catalogue import CoreLike
+from ..backends.rtl.cxxrtl import Cxxrtl
 from ..backends.rtl.design import to_rtlil, to_verilog
+from ..backends.rtl.device import Exchange, Memory, Stalls, attach
+from ..backends.rtl.driven import DrivenUnit
 from ..backends.rtl.timing import some_moduli, timing_of
-from ..backends.rtl.unit import Unit
+from ..backends.rtl.unit import Circuit, Unit
 from ..bits import join_words
-from ..errors import InputError
+from ..errors import InputError, SimulationError
 from ..hdl.axi import AxiWrapper, setting_addresses
-from .catalogue import Parameters, unit_of
+from ..kernels import Array
+from .catalogue import Parameters, circuit_of
 from .stimulus import make_job
+from .verification import driven
 
 
 def _hex(beats: list[int], bits: int) -> list[str]:
     return [f"{beat:0{-(-bits // 4)}x}" for beat in beats]
 
 
-def vectors(unit: Unit) -> list[dict[str, Any]]:
+def _rows(beats: Array, bits: int) -> list[str]:
+    return _hex([int.from_bytes(row.tobytes(), "little") for row in beats], bits)
+
+
+def _recorded_vectors(unit: DrivenUnit) -> list[dict[str, Any]]:
+    """For each mode, the transactions of a simulation whose result the reference confirms."""
+    ports, cases = unit.ports, []
+    for mode in unit.driver.modes:
+        step, log = driven.Step(mode, min(2, unit.driver.most_items), 0), list[Exchange]()
+        with attach(Cxxrtl, unit, Memory(), Stalls()) as device:
+            device.log = log
+            if difference := first_difference(step.run(unit, device), step.expected(unit)):
+                raise SimulationError(f"In {mode}, {unit.name} differs {difference}.")
+        for exchange in log:
+            case = {
+                "kernel": mode,
+                "settings": exchange.settings,
+                "inputs": {exchange.stream: _rows(exchange.sent, ports.inputs[exchange.stream])},
+                "expected": _rows(exchange.received, ports.output),
+            }
+            if ports.memory:
+                case["memory"] = _rows(exchange.memory_before, ports.memory)
+                case["expected_memory"] = _rows(exchange.memory_after, ports.memory)
+            cases.append(case)
+    return cases
+
+
+def vectors(unit: Circuit) -> list[dict[str, Any]]:
     """For each mode at a few moduli: settings, the input streams' beats, and those expected."""
+    if isinstance(unit, DrivenUnit):
+        return _recorded_vectors(unit)
+    assert isinstance(unit, Unit)
     moduli, cases = some_moduli(unit), []
     chosen = dict.fromkeys([*moduli[: 3 if unit.degree == 1 else 1], moduli[len(moduli) // 2]])
     for modulus in chosen:
@@ -51,8 +87,22 @@ def _table(header: list[str], rows: list[list[object]]) -> str:
     return "\n".join("| " + " | ".join(map(str, line)) + " |" for line in lines)
 
 
-def sheet(unit: Unit, axi: bool) -> str:
+def _timing(unit: Circuit) -> str:
+    if isinstance(unit, DrivenUnit):
+        timing = driven.measure(unit)
+        return (
+            f"With nothing stalling, one item of the first case's kind takes {timing.latency} "
+            f"cycles, and each\nfurther one {timing.interval:g} on average."
+        )
+    assert isinstance(unit, Unit)
     timing = timing_of(unit)
+    return (
+        f"With nothing stalling, the latency is {timing.latency} cycles, from an item's first beat "
+        f"in to its\nfirst beat out. The issue interval is {timing.interval:g}."
+    )
+
+
+def sheet(unit: Circuit, axi: bool) -> str:
     sections = [
         f"# {unit.name}",
         unit.description,
@@ -75,15 +125,18 @@ def sheet(unit: Unit, axi: bool) -> str:
         "other\n"
         "inputs are settings, which must hold still from one cycle before any work until its end.",
         "## Timing",
-        f"With nothing stalling, the latency is {timing.latency} cycles, from an item's first beat "
-        "in to its\n"
-        f"first beat out. The issue interval is {timing.interval:g}.",
+        _timing(unit),
         "## Test vectors",
-        f"`{unit.name}_vectors.json` lists cases from the reference kernel. For each, apply "
+        f"`{unit.name}_vectors.json` lists cases that the reference confirms. In order, apply "
         "`settings`, send\n"
         "each stream of `inputs` whole and in order, and compare `o` with `expected`. Beats are in "
         "hex.",
     ]
+    if unit.ports.memory:
+        sections.append(
+            "The `memory_` ports are an AXI4 master. Each case starts with the beats of `memory` "
+            "from\naddress 0, and ends with those of `expected_memory`."
+        )
     if axi:
         addresses = [
             [f"0x{address:02x}", f"`{name}`"]
@@ -113,7 +166,7 @@ def emit(
 
     With `axi`, CORE_axi.v wraps the core in AXI4-Stream and AXI4-Lite.
     """
-    unit, folder = unit_of(core, parameters, more), Path(output)
+    unit, folder = circuit_of(core, parameters, more), Path(output)
     name, design = unit.name, unit.design
     banner = f"// {unit.label}, generated by fhe_accel. {name}.md describes its ports.\n"
     contents = {

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from ..accelerators import Accelerator, accelerator_of
 from ..backends.report import DEFAULT_CLOCK_MHZ, Report
 from ..backends.rtl.catalogue import CoreLike
 from ..backends.rtl.device import Memory
@@ -25,12 +26,13 @@ def dry_run(program: Callable[..., object], /, *arguments: Any, **keywords: Any)
 def model(
     trace: Trace,
     *,
+    accelerator: str | Accelerator | None = None,
     cores: Mapping[str, CoreLike] | None = None,
     memory: Memory | None = None,
     clock_mhz: float = DEFAULT_CLOCK_MHZ,
     watts: float | None = None,
 ) -> Report:
-    """What `use_backend("rtl", cores=..., memory=...)` would report for the traced program.
+    """What `use_backend("rtl", ...)` would report for the traced program, with these options.
 
     Built-in cores state their latency and issue interval. Any other is simulated to measure them.
     """
@@ -38,7 +40,8 @@ def model(
         raise InputError(
             "model needs a trace: from dry_run, or run.trace of use_backend(trace=True)."
         )
-    machine = Model(cores=cores, memory=memory)
+    make = Model if accelerator is None else accelerator_of(accelerator).model
+    machine = make(cores=cores, memory=memory)
     machine.replay(trace.calls)
     machine.finish()
     return Run(machine).report(clock_mhz=clock_mhz, watts=watts)

@@ -13,9 +13,9 @@ from ..backends.rtl import tools
 from ..backends.rtl.cache import cached
 from ..backends.rtl.catalogue import CoreLike
 from ..backends.rtl.design import Design
-from ..backends.rtl.unit import Unit
+from ..backends.rtl.unit import Circuit
 from ..errors import ToolError
-from .catalogue import Parameters, unit_of
+from .catalogue import Parameters, circuit_of
 
 NOTE = "These are Yosys figures for UltraScale+, not Vivado's."
 
@@ -175,7 +175,7 @@ def _route(design: Design, nextpnr: str) -> float:
     return float(min(clock["achieved"] for clock in report["fmax"].values()))
 
 
-def synth_unit(unit: Unit, route: bool | None = False) -> Area:
+def synth_unit(unit: Circuit, route: bool | None = False) -> Area:
     nextpnr = None if route is False else find_nextpnr()
     if route and nextpnr is None:
         raise ToolError(
@@ -207,4 +207,4 @@ def synth(
 
     It is also routed for an ECP5 if `route` is true, or by default if nextpnr is installed.
     """
-    return synth_unit(unit_of(core, parameters, more), route)
+    return synth_unit(circuit_of(core, parameters, more), route)

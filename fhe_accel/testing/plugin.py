@@ -24,6 +24,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         "`backend` fixture run on each, and the others on the first.",
     )
     group.addoption("--lockstep", action="store_true", help="Hold every kernel to the reference.")
+    group.addoption("--accelerator", metavar="NAME", help="On RTL, run on a paper's machine.")
     group.addoption(
         "--core",
         action="append",
@@ -35,17 +36,20 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 
 def _chosen(config: pytest.Config) -> list[str]:
-    default = ["rtl"] if config.getoption("--core") else config.getini("fhe_accel_backends")
+    needs_rtl = config.getoption("--core") or config.getoption("--accelerator")
+    default = ["rtl"] if needs_rtl else config.getini("fhe_accel_backends")
     return list(config.getoption("--backend") or default)
 
 
 def _make(config: pytest.Config, name: str) -> Backend:
-    return make_backend(name, cores=config.stash[_CORES] if name in RTL_BACKENDS else None)
+    hardware = {"cores": config.stash[_CORES], "accelerator": config.getoption("--accelerator")}
+    return make_backend(name, **hardware if name in RTL_BACKENDS else {})
 
 
 def _load_cores(config: pytest.Config) -> dict[str, Any]:
     if not (choices := [text.partition("=") for text in config.getoption("--core")]):
         return {}
+    from .. import accelerators  # noqa: F401 (it adds their cores to the catalogue)
     from ..backends.rtl.catalogue import resolve
 
     if not set(_chosen(config)) & set(RTL_BACKENDS) or not all(core for _, _, core in choices):
@@ -66,6 +70,8 @@ def pytest_configure(config: pytest.Config) -> None:
     )
     try:
         config.stash[_CORES] = _load_cores(config)
+        if config.getoption("--accelerator") and not set(_chosen(config)) & set(RTL_BACKENDS):
+            raise InputError("--accelerator needs an RTL backend.")
         for name in _chosen(config):
             _make(config, name)
     except Error as error:

@@ -12,7 +12,7 @@ from fhe_accel.hdl.product import Product
 
 MULTIPLIERS = ["modmul", "modmul_montgomery", "modmul_shoup", "modmul_special"]
 SHAPES = [
-    *((entry["name"], {}) for entry in lab.cores() if entry["name"] != "ntt"),
+    *((entry["name"], {}) for entry in lab.cores() if entry["role"] in ("modadd", "modmul")),
     *((name, {"width": width}) for name in MULTIPLIERS for width in (27, 64)),
     ("modadd", {"width": 64, "lanes": 64}),  # Its beats have 4,096 bits.
     ("modmul_special", {"width": 32, "power": 20, "lanes": 3}),

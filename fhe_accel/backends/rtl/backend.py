@@ -1,18 +1,20 @@
 """The RTL backend: every transform and every pointwise operation runs on simulated cores."""
 
 import math
-from collections.abc import Mapping
+import weakref
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 from ...kernels import Array, Kernel
 from ..native import Native
 from ..report import Usage
 from .catalogue import CoreLike
-from .device import Memory, Stalls, attach, simulator_named
+from .device import Device, Memory, Stalls, attach, simulator_named
 from .machine import Machine
 from .roles import Job
-from .timing import timing_of
-from .unit import Unit
+from .timing import busy_cycles
+from .unit import Circuit, Unit
 
 
 class Rtl(Machine):
@@ -31,6 +33,7 @@ class Rtl(Machine):
         self.name, self.simulator = name, simulator_named(name)
         self.stalls = stalls or Stalls()
         self._host = Native(threads=threads)
+        self._devices: dict[Circuit, tuple[Device, ExitStack]] = {}
 
     def run_missing(self, kernel: Kernel[...], operands: tuple[Any, ...]) -> Array:
         self.host_calls[kernel.name] += 1
@@ -39,8 +42,27 @@ class Rtl(Machine):
     def execute(self, unit: Unit, job: Job) -> tuple[Array, Usage]:
         with attach(self.simulator, unit, self.memory, self.stalls) as device:
             result = device.run(job)
-        items = -(-math.prod(job.shape) // max(unit.degree, unit.lanes))
-        busy = (
-            min(device.cycles, round(items * timing_of(unit, self.simulator).busy)) if items else 0
-        )
+        busy = min(device.cycles, busy_cycles(unit, math.prod(job.shape), self.simulator))
         return result, Usage(device.cycles, busy, device.bytes_moved)
+
+    @contextmanager
+    def using(self, circuit: Circuit, busy: int = 0) -> Iterator[Device]:
+        """An accelerator's own core. The block's cycles and bytes are charged to its name.
+
+        The core keeps its state and its external memory from one block to the next, unless a
+        block fails. `busy` is the cycles in which its arithmetic has work.
+        """
+        if circuit not in self._devices:
+            hold = ExitStack()
+            weakref.finalize(self, hold.close)
+            link = attach(self.simulator, circuit, self.memory, self.stalls)
+            self._devices[circuit] = hold.enter_context(link), hold
+        device, hold = self._devices.pop(circuit)
+        cycles, moved = device.cycles, device.bytes_moved
+        with ExitStack() as on_failure:
+            on_failure.push(hold)
+            yield device
+            on_failure.pop_all()
+        self._devices[circuit] = device, hold
+        cycles = device.cycles - cycles
+        self.charge(circuit.name, Usage(cycles, min(busy, cycles), device.bytes_moved - moved))

@@ -49,10 +49,8 @@ def resolve(core: CoreLike, role: str | None = None) -> Core:
         raise InputError(
             f"A core is a name, a VerilogCore or an Amaranth class, not a {type(core).__name__}."
         )
-    if role is not None and found.role.name != role:
-        raise InputError(
-            f"{found.name} is a {found.role.name} core, so it cannot stand in for {role}."
-        )
+    if role is not None and found.role != role:
+        raise InputError(f"{found.name} is a {found.role} core, so it cannot stand in for {role}.")
     return found
 
 
@@ -87,12 +85,22 @@ def _load(reference: str, role: str | None) -> Core:
     return resolve(load_name(reference), role)
 
 
-_BUILT_IN = {
+def add_built_in(core: Core) -> Core:
+    """For the accelerators, whose cores are declared above this layer."""
+    _BUILT_IN.add(core.name)
+    CATALOGUE[core.name] = core
+    return core
+
+
+_BUILT_IN: set[str] = set()
+_GENERAL = {
     "modadd": hdl.ModAdd,
     "modmul": hdl.ModMul,
     "modmul_montgomery": hdl.MontgomeryMul,
     "modmul_shoup": hdl.ShoupMul,
     "modmul_special": hdl.SpecialMul,
     "ntt": hdl.Ntt,
+    "ntt_fused": hdl.FusedNtt,
 }
-CATALOGUE |= {name: AmaranthCore(name, build) for name, build in _BUILT_IN.items()}
+for _name, _build in _GENERAL.items():
+    add_built_in(AmaranthCore(_name, _build))

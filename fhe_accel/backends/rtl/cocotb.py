@@ -87,8 +87,9 @@ class _Cocotb(Simulator):
 
     def _build(self) -> Path:
         design = self.design
+        memory = f"`define MEMORY {design.ports.memory}\n" if design.ports.memory else ""
         sources = {
-            "shell.v": (HARNESS / "shell.v").read_text(),
+            "shell.v": memory + (HARNESS / "shell.v").read_text(),
             "bench.v": to_verilog(BENCH, design.bench_rtlil),
             "core.v": to_verilog(design.name, design.shell or design.rtlil),
         }
@@ -112,7 +113,13 @@ class _Cocotb(Simulator):
         title = f"Building {design.name} for {self.title}"
         return cached(self.title.lower(), inputs, build, title)
 
-    def transact(self, command: Array, operands: Array, outputs: int) -> Outcome:
+    def transact(self, command: Array, operands: Array, outputs: int, memory: Array) -> Outcome:
+        if memory.nbytes >= 1 << 31:
+            raise SimulationError(
+                f"{self.title} can address 2 GiB of external memory, and this run needs "
+                f"{memory.nbytes / 2**30:.1f}. Use the backend rtl."
+            )
+        memory.tofile(self._folder / "memory.bin")
         # $fread takes a vector's most significant byte first.
         beats = (np.asarray(words[..., ::-1], ">u4").tobytes() for words in (command, operands))
         (self._folder / "operands.bin").write_bytes(b"".join(beats))
@@ -125,8 +132,11 @@ class _Cocotb(Simulator):
             log = tools.tail((self._folder / "log").read_bytes())
             raise SimulationError(f"{self.title} stopped while running {self.design.name}:\n{log}")
         words = np.fromfile(self._folder / "results.bin", "<u4")
-        status, cycles, taken, given = words[-4:].tolist()
-        return Outcome(status, cycles, taken, given, words[:-4].reshape(given, self.result_words))
+        status, cycles, taken, given, moved = words[-5:].tolist()
+        if moved:
+            memory[...] = np.fromfile(self._folder / "memory.bin", "<u4").reshape(memory.shape)
+        results = words[:-5].reshape(given, self.result_words)
+        return Outcome(status, cycles, taken, given, moved, results)
 
     def close(self) -> None:
         if self._waves and (self._folder / "waves.vcd").exists():

@@ -7,7 +7,8 @@ The line above silences Amaranth, since a unit that is only modelled is never el
 import copy
 import inspect
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from functools import lru_cache
 from typing import Any, Self
 
@@ -17,22 +18,30 @@ from ...hdl.ports import Flat, Ports
 from ...hdl.rules import RuleError
 from .design import Design, identifier
 from .roles import Role, role_named
-from .unit import Conventions, Timing, Unit, users_code
+from .unit import Circuit, Conventions, Timing, Unit, users_code
 
 #: The classes whose stated latency and interval the tests hold to their RTL.
-_HELD_TO_TIMING = (hdl.ModAdd, hdl.ModMul, hdl.MontgomeryMul, hdl.ShoupMul, hdl.SpecialMul, hdl.Ntt)
+_HELD_TO_TIMING = (
+    hdl.ModAdd,
+    hdl.ModMul,
+    hdl.MontgomeryMul,
+    hdl.ShoupMul,
+    hdl.SpecialMul,
+    hdl.Ntt,
+    hdl.FusedNtt,
+)
 
 
 class Core(ABC):
     """`parameters` holds the defaults. Protocols may vary those that are not `pinned`."""
 
-    def __init__(self, name: str, role: Role | str, parameters: Mapping[str, Any]) -> None:
-        self.name, self.role = identifier("A core's name", name), role_named(role)
+    def __init__(self, name: str, role: str, parameters: Mapping[str, Any]) -> None:
+        self.name, self.role = identifier("A core's name", name), role
         self.parameters = dict(parameters)
         self.pinned: dict[str, Any] = {}
 
     def __repr__(self) -> str:
-        return f"<{self.role.name} core {self.name}: {self.parameters}>"
+        return f"<{self.role} core {self.name}: {self.parameters}>"
 
     def with_parameters(self, **parameters: Any) -> Self:
         """The same core with these parameters fixed."""
@@ -41,9 +50,16 @@ class Core(ABC):
         return core
 
     def unit(self, **parameters: Any) -> Unit:
-        values = self._completed(parameters)
+        with self._rules():
+            return self._unit(self._completed(parameters))
+
+    def circuit(self, **parameters: Any) -> Circuit:
+        return self.unit(**parameters)
+
+    @contextmanager
+    def _rules(self) -> Iterator[None]:
         try:
-            return self._unit(values)
+            yield
         except RuleError as error:
             raise ParameterError(f"{self.name}: {error}") from None
 
@@ -59,6 +75,19 @@ class Core(ABC):
     def _unit(self, parameters: dict[str, Any]) -> Unit: ...
 
 
+def default_parameters(name: str, build: Callable[..., Any]) -> dict[str, Any]:
+    signature = inspect.signature(build).parameters.values()
+    named = [p for p in signature if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
+    if required := [p.name for p in named if p.default is p.empty]:
+        raise InputError(f"The parameter {required[0]} of {name} needs a default.")
+    return {p.name: p.default for p in named}
+
+
+def typed(parameters: Mapping[str, Any]) -> tuple[Any, ...]:
+    """A key for a cache. Without types, True and 1.0 would find the unit that was made for 1."""
+    return tuple((name, value, type(value)) for name, value in parameters.items())
+
+
 class AmaranthCore(Core):
     """A function or class that makes a component from keyword parameters, all with defaults.
 
@@ -70,21 +99,12 @@ class AmaranthCore(Core):
     def __init__(
         self, name: str, build: Callable[..., Any], role: Role | str | None = None
     ) -> None:
-        signature = inspect.signature(build).parameters.values()
-        named = [p for p in signature if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
-        if required := [p.name for p in named if p.default is p.empty]:
-            raise InputError(f"The parameter {required[0]} of {name} needs a default.")
-        super().__init__(
-            name, role or getattr(build, "role", ""), {p.name: p.default for p in named}
-        )
+        defaults = default_parameters(name, build)
+        super().__init__(name, role_named(role or getattr(build, "role", "")).name, defaults)
         self._build = build
 
     def _unit(self, parameters: dict[str, Any]) -> Unit:
-        # With their types, or else True and 1.0 would find the unit that was made for 1.
-        values: tuple[Any, ...] = tuple(
-            (name, value, type(value)) for name, value in parameters.items()
-        )
-        return _amaranth_unit(self.name, self.role, self._build, values)
+        return _amaranth_unit(self.name, role_named(self.role), self._build, typed(parameters))
 
 
 @lru_cache(maxsize=256)
@@ -115,6 +135,7 @@ def _amaranth_unit(
         conventions=Conventions(
             moduli=getattr(component, "moduli", None) or getattr(component, "accepts", None),
             form=getattr(component, "form", "plain"),
+            twiddles=getattr(component, "twiddle_table", None),
         ),
         settings=component.settings,
         make_design=lambda: Design.of(name, ports, Flat(component)),

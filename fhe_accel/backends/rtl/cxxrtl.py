@@ -24,6 +24,7 @@ def _library(design: Design, waves: bool) -> Path:
     commands = ["read_rtlil core.il", "read_rtlil bench.il", f"hierarchy -check -top {BENCH}"]
     commands.append(f"write_cxxrtl {'-g3 -O4' if waves else '-g0'} design.cpp")
     flags = [*_FLAGS, *(["-O0", "-DWAVES"] if waves else [])]
+    flags += ["-DHAS_MEMORY"] if design.ports.memory else []
 
     def build(folder: Path) -> None:
         (folder / "core.il").write_text(design.rtlil)
@@ -62,21 +63,22 @@ class Cxxrtl(Simulator):
         library.bench_create.restype = pointer
         library.bench_destroy.argtypes = [pointer]
         library.bench_start.argtypes = [pointer, pointer]
-        library.bench_run.argtypes = [pointer, pointer, size, pointer, pointer, size]
+        library.bench_run.argtypes = pointer, pointer, size, pointer, pointer, size, pointer, size
         library.bench_run.restype = ctypes.c_bool
         self._bench = library.bench_create(bytes(waves) if waves else None)
         self._release = weakref.finalize(self, library.bench_destroy, self._bench)
 
-    def transact(self, command: Array, operands: Array, outputs: int) -> Outcome:
+    def transact(self, command: Array, operands: Array, outputs: int, memory: Array) -> Outcome:
         operands = np.ascontiguousarray(operands, np.uint32)
         results = np.empty((outputs, self.result_words), np.uint32)
-        summary = np.zeros(4, np.uint32)
-        buffers = operands.ctypes.data, len(operands), results.ctypes.data, summary.ctypes.data
+        summary = np.zeros(5, np.uint32)
+        buffers = operands.ctypes.data, len(operands), results.ctypes.data
+        stores = memory.ctypes.data, len(memory), summary.ctypes.data
         self._library.bench_start(self._bench, command.ctypes.data)
-        while not self._library.bench_run(self._bench, *buffers, _CYCLES_A_CALL):
+        while not self._library.bench_run(self._bench, *buffers, *stores, _CYCLES_A_CALL):
             pass
-        status, cycles, taken, given = summary.tolist()
-        return Outcome(status, cycles, taken, given, results[:given])
+        status, cycles, taken, given, moved = summary.tolist()
+        return Outcome(status, cycles, taken, given, moved, results[:given])
 
     def close(self) -> None:
         self._release()

@@ -3,24 +3,26 @@
 import os
 import threading
 from collections import OrderedDict
-from collections.abc import Iterator, Mapping
-from contextlib import closing, contextmanager
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from ... import bits
 from ...errors import InputError, SimulationError
-from ...hdl.bench import Status
+from ...hdl.bench import Status, padded
 from ...kernels import Array
 from ...numbers import integer
 from .cocotb import Icarus, Verilator
 from .cxxrtl import Cxxrtl
 from .design import Design
-from .roles import Job, Transaction
+from .external import ExternalMemory
+from .roles import Job
 from .simulator import Outcome, Simulator
-from .unit import Unit
+from .unit import Circuit, Unit
 
 SIMULATORS: Mapping[str, type[Simulator]] = {
     "rtl": Cxxrtl,
@@ -96,7 +98,7 @@ class _Pool:
         os.register_at_fork(after_in_child=self.forget)
 
     def forget(self) -> None:
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()  # A finaliser may return a simulator at any point.
         self._idle: OrderedDict[tuple[type[Simulator], Design], Simulator] = OrderedDict()
 
     @contextmanager
@@ -119,87 +121,154 @@ class _Pool:
 _POOL = _Pool()
 
 
-class Device:
-    """A unit on a borrowed simulator. Its first transaction resets the core."""
+class Abandoned(Exception):
+    """The device has reached the cycle at which `abandon` was to walk away."""
 
-    def __init__(self, simulator: Simulator, unit: Unit, memory: Memory, stalls: Stalls) -> None:
-        self.unit, self.memory, self.stalls = unit, memory, stalls
+
+class Exchange(NamedTuple):
+    """One transaction, as a device's `log` keeps it. Beats are `[beat, 32-bit word]`."""
+
+    settings: dict[str, int]
+    stream: str
+    sent: Array
+    received: Array
+    memory_before: Array
+    memory_after: Array
+
+
+class Device:
+    """A core on a borrowed simulator. Its first transaction resets the core."""
+
+    def __init__(
+        self, simulator: Simulator, circuit: Circuit, memory: Memory, stalls: Stalls
+    ) -> None:
+        self.circuit, self.memory, self.stalls = circuit, memory, stalls
+        self.external = ExternalMemory(circuit.ports.memory or 32)
         self.cycles = self.last_cycles = self.bytes_moved = 0
+        self.log: list[Exchange] | None = None
         self._simulator = simulator
         self._needs_reset = True
+        self._end: int | None = None
 
     def run(self, job: Job) -> Array:
-        """The core's results, in the kernel's order."""
-        unit, settings = self.unit, self.unit.role.settings(self.unit, job)
-        beats = [self._transact(settings, step) for step in unit.role.transactions(unit, job)]
+        """The results of an adder, multiplier or NTT, in the kernel's order."""
+        unit = self.circuit
+        assert isinstance(unit, Unit)
+        settings, beats = unit.role.settings(unit, job), []
+        for stream, words, outputs in unit.role.transactions(unit, job):
+            sent = pack(words, unit.width, padded(unit.ports.inputs[stream]))
+            received = self.transact(sent, outputs, stream=stream, settings=settings)
+            beats.append(unpack(received, unit.width, unit.lanes))
         joined = np.concatenate(beats) if beats else np.empty((0, unit.lanes), job.dtype)
         return unit.role.results(unit, job, joined)
 
-    def abandon(self, job: Job, cycles: int) -> None:
-        """Start a job, walk away from it after so many cycles, and reset the core."""
-        unit, end = self.unit, self.cycles + cycles
-        for step in unit.role.transactions(unit, job):
-            if self.cycles < end:
-                self._transact(unit.role.settings(unit, job), step, cutoff=end - self.cycles)
-        self._needs_reset = True
+    def abandon(self, work: Callable[[], object], cycles: int) -> None:
+        """Start some work, walk away from it after so many cycles, and reset the core."""
+        self._end = self.cycles + cycles
+        try:
+            with suppress(Abandoned):
+                work()
+        finally:
+            self._end, self._needs_reset = None, True
 
-    def _transact(self, settings: Mapping[str, int], step: Transaction, cutoff: int = 0) -> Array:
-        unit, ports, bench = self.unit, self.unit.ports, self.unit.design.bench
-        if unset := [name for name in ports.settings if name not in settings]:
+    def exchange(
+        self,
+        beats: Sequence[int],
+        outputs: int,
+        *,
+        stream: str = "i",
+        settings: Mapping[str, int] | None = None,
+    ) -> list[int]:
+        """`transact`, with each beat as one integer."""
+        size = padded(self.circuit.ports.inputs[stream]) // 8
+        sent = np.frombuffer(b"".join(beat.to_bytes(size, "little") for beat in beats), "<u4")
+        received = self.transact(
+            sent.reshape(-1, size // 4), outputs, stream=stream, settings=settings
+        )
+        return [int.from_bytes(row.tobytes(), "little") for row in received]
+
+    def transact(
+        self,
+        beats: Array,
+        outputs: int,
+        *,
+        stream: str = "i",
+        settings: Mapping[str, int] | None = None,
+    ) -> Array:
+        """Feed `[beat, 32-bit word]` to one stream, and collect so many beats of `o`."""
+        circuit, ports, bench = self.circuit, self.circuit.ports, self.circuit.design.bench
+        if unset := [name for name in ports.settings if name not in (settings or {})]:
             raise InputError(
-                f"{unit.name} has the input {unset[0]}, and its `settings` give it no value."
+                f"{circuit.name} has the input {unset[0]}, and its `settings` give it no value."
             )
-        beat_bytes = -(-ports.inputs[step.stream] // 8), -(-ports.output // 8)
+        values = {name: value for name, value in (settings or {}).items() if name in ports.settings}
+        sizes = [-(-width // 8) for width in (ports.inputs[stream], ports.output, ports.memory)]
+        content = self.external.beats
         command = bench.layout.const(
             {
-                "settings": {name: settings[name] for name in ports.settings},
-                "stream": list(ports.inputs).index(step.stream),
-                "inputs": len(step.words),
-                "outputs": step.outputs,
+                "settings": values,
+                "stream": list(ports.inputs).index(stream),
+                "inputs": len(beats),
+                "outputs": outputs,
                 "reset": int(self._needs_reset),
                 "input_stalls": self.stalls.input,
                 "output_stalls": self.stalls.output,
                 "seed": (self.stalls.seed + self.cycles) * 0x9E3779B1 % 2**32,
                 "bandwidth": self.memory.bytes_per_cycle or 0,
                 "latency": self.memory.latency,
-                "patience": min(unit.patience + self.memory.latency + sum(beat_bytes), 2**31),
-                "cutoff": cutoff,
+                "patience": min(circuit.patience + self.memory.latency + sum(sizes), 2**31),
+                "cutoff": 0 if self._end is None else self._end - self.cycles,
                 "coy": int(self.stalls.coy),
-                "eager": int(not unit.can_stall),
+                "eager": int(not circuit.can_stall),
+                "memory_beats": len(content),
             }
         ).as_bits()
+        before = content if self.log is None else content.copy()
+        spare = len(bench.operand) // 32 - beats.shape[1]
         outcome = self._simulator.transact(
             np.frombuffer(command.to_bytes(len(bench.command) // 8, "little"), "<u4"),
-            pack(step.words, unit.width, len(bench.operand)),
-            step.outputs,
+            np.pad(beats, ((0, 0), (0, spare))) if spare else beats,
+            outputs,
+            content,
         )
         self._needs_reset = False
         self.cycles, self.last_cycles = self.cycles + outcome.cycles, outcome.cycles
-        self.bytes_moved += outcome.taken * beat_bytes[0] + outcome.given * beat_bytes[1]
+        counts = outcome.taken, outcome.given, outcome.memory_beats
+        self.bytes_moved += sum(count * size for count, size in zip(counts, sizes, strict=True))
         if outcome.status != Status.DONE:
-            raise self._fault(outcome, step)
-        return unpack(outcome.results, unit.width, unit.lanes)
+            raise self._fault(outcome, f"{len(beats):,} beats on {stream}", outputs)
+        if self._end is not None and self.cycles >= self._end:
+            raise Abandoned
+        if self.log is not None:
+            self.log.append(
+                Exchange(values, stream, beats, outcome.results, before, content.copy())
+            )
+        return outcome.results
 
-    def _fault(self, outcome: Outcome, step: Transaction) -> SimulationError:
+    def _fault(self, outcome: Outcome, inputs: str, outputs: int) -> SimulationError:
         cause = {
-            Status.HUNG: f"hung: no beat moved for {self.unit.patience:,} cycles",
+            Status.HUNG: f"hung: no beat moved for {self.circuit.patience:,} cycles",
             Status.UNSTABLE: "changed or withdrew a result before it was accepted",
             Status.SURPLUS: "offered more results than its operands call for",
             Status.UNDEFINED: "gave an undefined value (X or Z)",
+            Status.OUT_OF_RANGE: "used an address beyond its external memory",
         }[Status(outcome.status)]
         return SimulationError(
-            f"The core {self.unit.name} {cause}. That was on {self._simulator.title} at cycle "
-            f"{outcome.cycles:,}, after {outcome.taken:,} of {len(step.words):,} beats on "
-            f"{step.stream} and {outcome.given:,} of {step.outputs:,} on o."
+            f"The core {self.circuit.name} {cause}. That was on {self._simulator.title} at cycle "
+            f"{outcome.cycles:,}, after {outcome.taken:,} of {inputs} and {outcome.given:,} of "
+            f"{outputs:,} on o."
         )
 
 
 @contextmanager
 def attach(
-    kind: type[Simulator], unit: Unit, memory: Memory, stalls: Stalls, waves: Path | None = None
+    kind: type[Simulator],
+    circuit: Circuit,
+    memory: Memory,
+    stalls: Stalls,
+    waves: Path | None = None,
 ) -> Iterator[Device]:
     """A device for the block. With `waves`, it is a new simulator that writes that VCD file."""
-    with (
-        closing(kind(unit.design, waves)) if waves else _POOL.borrow(kind, unit.design) as simulator
-    ):
-        yield Device(simulator, unit, memory, stalls)
+    design = circuit.design
+    with closing(kind(design, waves)) if waves else _POOL.borrow(kind, design) as simulator:
+        yield Device(simulator, circuit, memory, stalls)

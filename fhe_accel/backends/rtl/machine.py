@@ -73,7 +73,7 @@ class Machine(Backend):
         if (core, width, degree) not in self._units:
             wanted = {"width": width, "degree": degree, "lanes": LANES}
             wanted["butterflies"] = min(LANES, max(1, degree // 32))
-            if core.role.name == "ntt":
+            if core.role == "ntt":
                 del wanted["lanes"]
             free = {
                 name: size
@@ -108,11 +108,15 @@ class Machine(Backend):
                 )
         return self._sized(CATALOGUE[role], width, degree)
 
+    def charge(self, unit: str, usage: Usage) -> None:
+        """Count this against the kernel that is running. A run's cycles are the sum of charges."""
+        self._usage[unit] = self._usage.get(unit, Usage()).plus(usage)
+
     def _execute(self, unit: Unit, job: Job) -> Array:
         result, usage = self.execute(unit, job)
         # A user's core may have a built-in one's name, and must not share its row of the report.
         name = f"own {unit.name}" if unit.timing is None and unit.name in ROLES else unit.name
-        self._usage[name] = self._usage.get(name, Usage()).plus(usage)
+        self.charge(name, usage)
         if unit.conventions.form == "shoup":
             self.host_calls["shoup_companion"] += 1
         return result

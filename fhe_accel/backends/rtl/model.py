@@ -11,7 +11,7 @@ from ..report import Event, Usage
 from ..tracing import Call, Operand
 from .machine import Machine
 from .roles import Job
-from .timing import job_cycles, timing_of
+from .timing import busy_cycles, job_cycles
 from .unit import Unit
 
 
@@ -28,8 +28,8 @@ class Model(Machine):
         shape, setup = job.shape, unit.role.setup_beats(unit, job.modulus, job.mode)
         if (unit, setup, words := math.prod(shape)) not in self._jobs:
             cycles, moved = job_cycles(unit, setup, words, self.memory)
-            busy = -(-words // max(unit.degree, unit.lanes)) * timing_of(unit).busy
-            self._jobs[unit, setup, words] = Usage(cycles, min(cycles, round(busy)), moved)
+            busy = min(cycles, busy_cycles(unit, words))
+            self._jobs[unit, setup, words] = Usage(cycles, busy, moved)
         return placeholder(shape, job.dtype), self._jobs[unit, setup, words]
 
     def replay(self, calls: Iterable[Call], within: tuple[tuple[str, int], ...] = ()) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from ... import files
 from ...errors import InputError
@@ -16,11 +16,14 @@ from ...hdl.ports import Ports
 from ...numbers import integer
 from .core import Core
 from .design import Design, Outside, identifier
+from .roles import role_named
 from .sources import Sources
-from .unit import Conventions, Unit, users_code
+from .unit import Circuit, Conventions, Unit, users_code
 
 PortMap = Mapping[str, str | Sequence[str] | None]
 Formula = int | Callable[..., int]
+
+C = TypeVar("C", bound=Circuit)
 
 _HEADERS = ("*.vh", "*.svh", "*.mem", "*.hex")
 
@@ -61,7 +64,7 @@ class VerilogCore(Core):
         patience: int | None = None,
         **conventions: Any,
     ) -> None:
-        super().__init__(name or top, role, parameters or {})
+        super().__init__(name or top, role_named(role).name, parameters or {})
         if unknown := set(conventions) - set(Conventions.__dataclass_fields__):
             raise InputError(f"VerilogCore has no option {min(unknown)!r}.")
         declaring = sys._getframe(1).f_globals.get("__file__")
@@ -95,7 +98,7 @@ class VerilogCore(Core):
     def _unit_of(self, sources: Sources, values: tuple[tuple[str, int], ...]) -> Unit:
         known = dict(values)
         known |= {name: _evaluate(name, formula, known) for name, formula in self.fixed.items()}
-        is_transform = self.role.name == "ntt"
+        is_transform = self.role == "ntt"
         if missing := [
             size for size in ("width", "degree")[: 1 + is_transform] if size not in known
         ]:
@@ -126,7 +129,7 @@ class VerilogCore(Core):
         outside = Outside(sources, self.top, rtlil)
         return Unit(
             name=self.name,
-            role=self.role,
+            role=role_named(self.role),
             parameters=dict(values),
             width=width,
             lanes=lanes,
@@ -154,10 +157,11 @@ class VerilogCore(Core):
         ):
             raise InputError(f"{self.name} has no `modulus` port, so it must list its `moduli`.")
         settings = {"modulus": width} if has("modulus") else {}
-        settings |= {self.role.mode_port: 1} if self.role.mode_port else {}
+        role = role_named(self.role)
+        settings |= {role.mode_port: 1} if role.mode_port else {}
         settings |= {name: pins[name].width if name in pins else 1 for name in self.constants}
         inputs = {"twiddles": width * lanes} if has("twiddles_valid") else {}
-        inputs["i"] = width * self.role.input_words(lanes, self.conventions.form)
+        inputs["i"] = width * role.input_words(lanes, self.conventions.form)
         constants = {name: name for name in self.constants}
         return Ports(settings, inputs, width * lanes), {**self.ports, **constants}
 
@@ -211,7 +215,7 @@ def _adapted(
     return Design.adapting(f"{name}_adapter", ports, adapter({}), adapter(parameters), outside)
 
 
-def same_ports_as(unit: Unit, paths: Sequence[files.PathLike], top: str | None = None) -> Unit:
+def same_ports_as(unit: C, paths: Sequence[files.PathLike], top: str | None = None) -> C:
     """`unit` with other Verilog in place of its own. Headers beside the files come along."""
     given = [Path(path) for path in paths]
     headers = [
@@ -227,10 +231,12 @@ def same_ports_as(unit: Unit, paths: Sequence[files.PathLike], top: str | None =
     if extra := sorted(set(pins) - set(unit.ports.flat())):
         raise InputError(f"The ports of {top} do not fit: {unit.name} has no port {extra[0]}.")
     outside = Outside(sources, top, rtlil)
+    # Its timing is no longer the one that our tests hold the built-in core to.
+    untimed: dict[str, Any] = {"timing": None} if isinstance(unit, Unit) else {}
     return replace(
         unit,
         name=top,
         make_design=lambda: _adapted(top, outside, {}, unit.ports, wiring),
-        timing=None,
         patience=4 * unit.patience,
+        **untimed,
     )

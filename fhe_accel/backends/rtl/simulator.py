@@ -13,6 +13,7 @@ class Outcome(NamedTuple):
     cycles: int
     taken: int
     given: int
+    memory_beats: int
     results: Array
 
 
@@ -32,8 +33,11 @@ class Simulator(ABC):
         """The versions of the tools that it needs. Raises `ToolError` if one is missing."""
 
     @abstractmethod
-    def transact(self, command: Array, operands: Array, outputs: int) -> Outcome:
-        """Run one command on `[beat, word]` operands, with room for `outputs` result beats."""
+    def transact(self, command: Array, operands: Array, outputs: int, memory: Array) -> Outcome:
+        """Run one command on `[beat, word]` operands, with room for `outputs` result beats.
+
+        The core's writes to external memory change `memory` in place.
+        """
 
     @abstractmethod
     def close(self) -> None: ...

@@ -55,6 +55,12 @@ def timing_of(unit: Unit, simulator: type[Simulator] = Cxxrtl) -> Timing:
     return unit.timing or measure(unit, simulator)
 
 
+def busy_cycles(unit: Unit, words: int, simulator: type[Simulator] = Cxxrtl) -> int:
+    """The cycles in which the arithmetic works, for so many words of results."""
+    items = -(-words // max(unit.degree, unit.lanes))
+    return round(items * timing_of(unit, simulator).busy) if items else 0
+
+
 def job_cycles(unit: Unit, setup: int, words: int, memory: Memory) -> tuple[int, int]:
     """The modelled cycles and bytes of a job: `setup` beats of constants, and `words` results."""
     sizes = {

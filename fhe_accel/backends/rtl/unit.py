@@ -68,22 +68,14 @@ class Timing(NamedTuple):
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class Unit:
-    """`lanes` is the results in a beat. `degree` is the words in an item: 1 if it is pointwise."""
+class Circuit:
+    """Any core at fixed parameters: enough to simulate, emit and synthesise it."""
 
     name: str
-    role: "Role"
     parameters: Mapping[str, Any]
-    width: int
-    lanes: int
-    degree: int
     ports: Ports
-    conventions: Conventions
-    settings: Callable[[int], Mapping[str, int]]
     make_design: Callable[[], Design]
     description: str = ""
-    #: Stated only by the cores that our tests hold to it. Others are measured.
-    timing: Timing | None = None
     #: False if the core has no `o_ready`, so that its results must be taken as they come.
     can_stall: bool = True
     can_reset: bool = True
@@ -100,6 +92,23 @@ class Unit:
         return " ".join(
             [self.name, *(f"{name}={value}" for name, value in self.parameters.items())]
         )
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Unit(Circuit):
+    """An adder, a multiplier or an NTT.
+
+    `lanes` is the results in a beat. `degree` is the words in an item: 1 if it is pointwise.
+    """
+
+    role: "Role"
+    width: int
+    lanes: int
+    degree: int
+    conventions: Conventions
+    settings: Callable[[int], Mapping[str, int]]
+    #: Stated only by the cores that our tests hold to it. Others are measured.
+    timing: Timing | None = None
 
     @property
     def montgomery_radix(self) -> int:

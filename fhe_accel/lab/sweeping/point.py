@@ -7,6 +7,7 @@ from typing import Any
 
 from ...backends.rtl.core import Core
 from ...backends.rtl.device import Memory
+from ...backends.rtl.unit import Unit
 from ...backends.tracing import Trace
 from ...errors import Error, ParameterError
 from ...schemes import bfv
@@ -86,11 +87,13 @@ def _fill(row: dict[str, Any], point: Point) -> None:
         row["security_margin"] = round(scheme.security.margin_bits, 1)
 
     core = point.core.with_parameters(**parameters)
-    unit = core.unit()
+    unit = core.circuit()
     row |= unit.parameters
 
     def check() -> dict[str, Any]:
-        verdict = verify_unit(unit, examples=_EXAMPLES, seed=point.seed)
+        verdict = verify_unit(
+            unit, examples=_EXAMPLES if isinstance(unit, Unit) else None, seed=point.seed
+        )
         return {
             "correct": verdict.passed,
             "latency": verdict.latency,
@@ -100,7 +103,8 @@ def _fill(row: dict[str, Any], point: Point) -> None:
 
     row |= results.remembered(unit, f"verify {_EXAMPLES} {point.seed}", check)
     if row["correct"]:
-        row["cycles"] = row["interval"] / (unit.lanes if unit.degree == 1 else 1)
+        words = unit.lanes if isinstance(unit, Unit) and unit.degree == 1 else 1
+        row["cycles"] = row["interval"] / words
     if point.synth:
         area = synth_unit(unit, point.route).as_dict()
         row |= {name: area[name] for name in ("lut", "ff", "dsp", "bram", "depth", "ecp5_mhz")}
@@ -118,9 +122,7 @@ def _add_workload(row: dict[str, Any], point: Point, core: Core, trace: Trace) -
     memory = memory_of(point.memory)
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
-        report = model(
-            trace, cores={core.role.name: core}, memory=memory, clock_mhz=point.clock_mhz
-        )
+        report = model(trace, cores={core.role: core}, memory=memory, clock_mhz=point.clock_mhz)
     row |= {"workload_cycles": report.cycles, "workload_ms": report.seconds * 1e3}
     row["note"] = (
         " ".join(str(warning.message) for warning in caught if warning.category is UserWarning)

@@ -80,12 +80,21 @@ extern "C" void bench_start(void *handle, const uint32_t *command) {
 
 // Runs at most `budget` cycles, so that Python can see Ctrl-C. Returns whether the bench finished.
 extern "C" bool bench_run(void *handle, const uint32_t *operands, size_t inputs, uint32_t *results,
-                          uint32_t *summary, size_t budget) {
+                          uint32_t *memory, size_t memory_beats, uint32_t *summary, size_t budget) {
     Bench &bench = *static_cast<Bench *>(handle);
     for (; budget && word(bench.p_finished) != next(bench.p_start).data[0]; budget--) {
         uint32_t taken = word(bench.p_taken), given = word(bench.p_given);
         if (taken < inputs) load(bench.p_operand, operands, taken);
+#ifdef HAS_MEMORY
+        uint32_t address = word(bench.p_read__address), writes = word(bench.p_writes);
+        if (address < memory_beats) load(bench.p_read__data, memory, address);
         cycle(bench);
+        if (word(bench.p_writes) != writes)
+            store(bench.p_write__data, memory, word(bench.p_write__address));
+        summary[4] = word(bench.p_reads) + word(bench.p_writes);
+#else
+        cycle(bench);
+#endif
         if (word(bench.p_given) != given) store(bench.p_result, results, given);
     }
     summary[0] = word(bench.p_status);

@@ -1,29 +1,26 @@
-"""Property tests of a core against its reference kernel."""
+"""Property tests of an adder, a multiplier or an NTT against its reference kernel."""
 
 import random
 import time
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from .. import files, progress
-from ..backends.rtl.catalogue import CoreLike
-from ..backends.rtl.cocotb import Icarus
-from ..backends.rtl.cxxrtl import Cxxrtl
-from ..backends.rtl.device import Memory, Stalls, attach, simulator_named
-from ..backends.rtl.outside import same_ports_as
-from ..backends.rtl.roles import Job
-from ..backends.rtl.simulator import Simulator
-from ..backends.rtl.timing import measure, some_moduli
-from ..backends.rtl.unit import Timing, Unit
-from ..errors import SimulationError
-from ..kernels import Array
-from ..numbers import integer
-from .catalogue import Parameters, unit_of
-from .stimulus import make_job
+from ... import progress
+from ...backends.rtl.cocotb import Icarus
+from ...backends.rtl.device import Memory, Stalls, attach
+from ...backends.rtl.roles import Job
+from ...backends.rtl.simulator import Simulator
+from ...backends.rtl.timing import measure, some_moduli
+from ...backends.rtl.unit import Unit
+from ...errors import SimulationError
+from ...kernels import Array
+from ..stimulus import make_job
+from .verdict import Finding, waves_simulator
 
 _SHRINK_SECONDS = 20
 _SHOWN_WORDS = 16
@@ -47,41 +44,6 @@ class _Fault(NamedTuple):
     item: int | None = None
 
 
-@dataclass(frozen=True, kw_only=True, repr=False)
-class Verdict:
-    """True if the core passed. Printing it gives the counterexample, if there is one."""
-
-    core: str
-    backend: str
-    seed: int
-    cases: int
-    results: int
-    counterexample: str | None = None
-    #: Simulated, if the core passed: cycles to the first result, and between items.
-    latency: int | None = None
-    interval: float | None = None
-    waves: Path | None = None
-
-    @property
-    def passed(self) -> bool:
-        return self.counterexample is None
-
-    def __bool__(self) -> bool:
-        return self.passed
-
-    def __repr__(self) -> str:
-        if self.passed:
-            return (
-                f"PASS {self.core} on {self.backend}: {self.results:,} results in {self.cases} "
-                "cases "
-                f"(seed {self.seed}). Simulated latency {self.latency}, interval {self.interval:g}."
-            )
-        waves = f"\nWaves: {self.waves}" if self.waves else ""
-        return (
-            f"FAIL {self.core} on {self.backend} (seed {self.seed}).\n{self.counterexample}{waves}"
-        )
-
-
 class _Trial:
     """Runs cases on one unit, and counts them."""
 
@@ -92,13 +54,12 @@ class _Trial:
     def fault(self, case: _Case, waves: Path | None = None) -> _Fault | None:
         self.cases += 1
         number, unit = 0, self.unit
-        # Only Icarus shows undefined values, and CXXRTL needs no other build than its own.
-        simulator = Cxxrtl if waves and self.simulator is not Icarus else self.simulator
+        simulator = waves_simulator(self.simulator) if waves else self.simulator
         try:
             with attach(simulator, unit, Memory(), case.stalls, waves) as device:
                 for number, (job, cutoff) in enumerate(case.steps):
                     if cutoff:
-                        device.abandon(job, cutoff)
+                        device.abandon(partial(device.run, job), cutoff)
                         continue
                     result, expected = device.run(job), unit.role.expected(unit, job)
                     self.results += result.size
@@ -275,60 +236,20 @@ def _describe(unit: Unit, case: _Case, fault: _Fault) -> str:
     return "\n".join([*lines, fault.message])
 
 
-def verify_unit(
+def check(
     unit: Unit,
-    *,
-    backend: str = "rtl",
-    examples: int | None = None,
-    seed: int = 0,
-    waves: files.PathLike | None = None,
-    shrink: bool = True,
-) -> Verdict:
-    trial = _Trial(unit, simulator_named(backend))
-    default = 25 if trial.simulator is Icarus else 200
-    examples = default if examples is None else integer("examples", examples, 1)
-    if waves is not None:
-        files.check_writable(waves)
-    failure = _search(trial, examples, integer("seed", seed))
-    verdict = Verdict(
-        core=unit.label, backend=backend, seed=seed, cases=trial.cases, results=trial.results
-    )
+    simulator: type[Simulator],
+    examples: int | None,
+    seed: int,
+    waves: Path | None,
+    shrink: bool,
+) -> Finding:
+    trial = _Trial(unit, simulator)
+    failure = _search(trial, examples or (25 if simulator is Icarus else 200), seed)
+    cases, results = trial.cases, trial.results
     if failure is None:
-        timing: Timing = measure(unit, trial.simulator)
-        return replace(verdict, latency=timing.latency, interval=timing.interval)
+        return Finding(cases, results, timing=measure(unit, simulator))
     case, fault = _shrink(trial, *failure) if shrink else failure
     if waves is not None:
-        trial.fault(case, Path(waves).absolute())
-    return replace(
-        verdict, counterexample=_describe(unit, case, fault), waves=Path(waves) if waves else None
-    )
-
-
-def verify(
-    core: CoreLike,
-    parameters: Parameters = None,
-    /,
-    *,
-    backend: str = "rtl",
-    verilog: files.PathLike | Sequence[files.PathLike] | None = None,
-    top: str | None = None,
-    examples: int | None = None,
-    seed: int = 0,
-    waves: files.PathLike | None = None,
-    patience: int | None = None,
-    **more: Any,
-) -> Verdict:
-    """Test a core on edge and random operands, under random back-pressure and resets.
-
-    `verilog` tests your own files with the core's ports instead, whatever their latency. `waves`
-    names a VCD file for a failing case. `patience` is the cycles without a beat that count as a
-    hang.
-    """
-    unit = unit_of(core, parameters, more)
-    if verilog:
-        unit = same_ports_as(
-            unit, verilog if isinstance(verilog, list | tuple) else [str(verilog)], top
-        )
-    if patience is not None:
-        unit = replace(unit, patience=integer("patience", patience, 1, 2**30))
-    return verify_unit(unit, backend=backend, examples=examples, seed=seed, waves=waves)
+        trial.fault(case, waves)
+    return Finding(cases, results, counterexample=_describe(unit, case, fault))

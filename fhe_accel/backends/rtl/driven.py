@@ -1,0 +1,92 @@
+# amaranth: UnusedElaboratable=no
+"""Cores that are no adder, multiplier or NTT. Each brings its own driver and reference."""
+
+import inspect
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any, ClassVar
+
+import numpy as np
+
+from ...errors import InputError
+from ...hdl.ports import Flat, Ports
+from ...kernels import Array
+from .core import Core, default_parameters, typed
+from .design import Design
+from .device import Device
+from .unit import Circuit, Unit, users_code
+
+
+class Driver(ABC):
+    """How to run one kind of core, what it must give, and operands that test it.
+
+    A driver only arranges words and settings. The core does the arithmetic. `core` below is the
+    Amaranth component, with its parameters as attributes.
+    """
+
+    #: What the core is for, as `fhe-accel cores` lists it.
+    name: ClassVar[str]
+    #: The operations that the core has.
+    modes: ClassVar[tuple[str, ...]]
+    #: The most items in one case of `verify`, and the cases that it runs by default.
+    most_items: ClassVar[int] = 8
+    examples: ClassVar[int] = 25
+
+    @abstractmethod
+    def sample(
+        self, core: Any, mode: str, items: int, generator: np.random.Generator
+    ) -> tuple[Any, ...]:
+        """Operands for so many items, edge values among them."""
+
+    @abstractmethod
+    def run(self, device: Device, core: Any, mode: str, *operands: Any) -> Array: ...
+
+    @abstractmethod
+    def reference(self, core: Any, mode: str, *operands: Any) -> Array:
+        """What `run` must give. It is called with the reference backend active."""
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class DrivenUnit(Circuit):
+    driver: Driver
+    component: Any
+
+
+class DrivenCore(Core):
+    """`build` makes the component from keyword parameters, all with defaults.
+
+    The component may state its `patience`: the most cycles that it works without moving a beat.
+    """
+
+    def __init__(self, name: str, build: Callable[..., Any], driver: Driver) -> None:
+        super().__init__(name, driver.name, default_parameters(name, build))
+        self._build, self._driver = build, driver
+
+    def circuit(self, **parameters: Any) -> DrivenUnit:
+        with self._rules():
+            return _driven(self.name, self._build, self._driver, typed(self._completed(parameters)))
+
+    def _unit(self, parameters: dict[str, Any]) -> Unit:
+        raise InputError(f"{self.name} is a {self.role} core, and no modadd, modmul or ntt.")
+
+
+@lru_cache(maxsize=256)
+def _driven(
+    name: str, build: Callable[..., Any], driver: Driver, values: tuple[Any, ...]
+) -> DrivenUnit:
+    parameters = {key: value for key, value, _ in values}
+    with users_code(f"Making {name}"):
+        component = build(**parameters)
+    ports = Ports.of(component)
+    return DrivenUnit(
+        name=name,
+        parameters=parameters,
+        ports=ports,
+        make_design=lambda: Design.of(name, ports, Flat(component)),
+        description=inspect.getdoc(component) or "",
+        patience=getattr(component, "patience", 0) + 10_000,
+        driver=driver,
+        component=component,
+    )

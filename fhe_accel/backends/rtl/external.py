@@ -1,0 +1,70 @@
+"""The content of the memory behind a core's AXI4 port."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from ...kernels import Array
+
+
+class ExternalMemory:
+    """Beats of `width` bits, which a driver fills before a transaction and reads after it.
+
+    Addresses count beats. Arrays go in as their bytes, padded with zeros to whole beats.
+    """
+
+    def __init__(self, width: int) -> None:
+        self.width = width
+        self._words = np.zeros((64, width // 32), "<u4")
+        self._top = self._floor = 0
+        self._resident: dict[tuple[Any, ...], tuple[Array, int]] = {}
+
+    @property
+    def beats(self) -> Array:
+        """Every beat in use, as `[beat, 32-bit word]`. A core may touch no other."""
+        return self._words[: self._top]
+
+    def beats_of(self, size: int) -> int:
+        """The beats that so many bytes take."""
+        return -(-8 * size // self.width)
+
+    def reserve(self, beats: int) -> int:
+        """The address of so many zeroed beats."""
+        address, self._top = self._top, self._top + beats
+        self._words[address : self._top] = 0
+        if self._top > len(self._words):
+            larger = np.zeros((self._top + self._top // 2, self._words.shape[1]), "<u4")
+            larger[:address] = self._words[:address]
+            self._words = larger
+        return address
+
+    def store(self, x: Array) -> int:
+        address = self.reserve(self.beats_of(x.nbytes))
+        self.view(address, x.shape, x.dtype)[...] = x
+        return address
+
+    def view(self, address: int, shape: tuple[int, ...], dtype: Any) -> Array:
+        return np.ndarray(shape, dtype, self._words[address : self._top].data)
+
+    def load(self, address: int, shape: tuple[int, ...], dtype: Any) -> Array:
+        return self.view(address, shape, dtype).copy()
+
+    def resident(self, key: Array, arrange: Callable[[Array], Array] = np.asarray) -> int:
+        """The address of `arrange(key)`, which is stored only once. `key` must not change."""
+        identity = key.ctypes.data, key.shape, key.strides, key.dtype
+        if identity not in self._resident:
+            # Holding the key keeps its address from being given to another array.
+            self._resident[identity] = key, self.store(arrange(key))
+            self._floor = self._top
+        return self._resident[identity][1]
+
+    @contextmanager
+    def scratch(self) -> Iterator[None]:
+        """Give back what the block reserves or stores. Ask for resident keys before it."""
+        top = self._top
+        try:
+            yield
+        finally:
+            self._top = max(top, self._floor)

@@ -1,0 +1,157 @@
+"""Property tests of a core that brings its own driver, operands and reference."""
+
+from collections.abc import Iterator
+from functools import lru_cache, partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ... import progress
+from ...backends.lockstep import first_difference
+from ...backends.reference import Reference
+from ...backends.rtl.cocotb import Icarus
+from ...backends.rtl.cxxrtl import Cxxrtl
+from ...backends.rtl.device import Device, Memory, Stalls, attach
+from ...backends.rtl.driven import DrivenUnit
+from ...backends.rtl.simulator import Simulator
+from ...backends.rtl.unit import Timing
+from ...errors import SimulationError
+from ...kernels import Array, activate
+from .verdict import Finding, waves_simulator
+
+_RATES = 0, 16, 128, 224
+
+
+class Step(NamedTuple):
+    """An operation on seeded operands, and if it is not 0, the cycle at which a reset cuts it."""
+
+    mode: str
+    items: int
+    seed: int
+    cutoff: int = 0
+
+    def operands(self, unit: DrivenUnit) -> tuple[Any, ...]:
+        generator = np.random.default_rng(self.seed)
+        with activate(Reference()):
+            return unit.driver.sample(unit.component, self.mode, self.items, generator)
+
+    def run(self, unit: DrivenUnit, device: Device) -> Array:
+        return unit.driver.run(device, unit.component, self.mode, *self.operands(unit))
+
+    def expected(self, unit: DrivenUnit) -> Array:
+        with activate(Reference()):
+            return unit.driver.reference(unit.component, self.mode, *self.operands(unit))
+
+
+class _Case(NamedTuple):
+    steps: tuple[Step, ...]
+    stalls: Stalls
+    memory: Memory
+
+
+def _cases(unit: DrivenUnit, count: int, most: int, seed: int) -> Iterator[_Case]:
+    """Each mode in turn: first plainly, then under back-pressure, slow memory and resets."""
+    modes, generator = unit.driver.modes, np.random.default_rng(seed)
+
+    def draw(low: int, high: int) -> int:
+        return int(generator.integers(low, high, endpoint=True))
+
+    for number in range(max(count, len(modes))):
+        last = Step(modes[number % len(modes)], draw(1, most), draw(0, 2**32))
+        if number < len(modes):
+            yield _Case((last,), Stalls(), Memory())
+            continue
+        cutoff = draw(0, 1) * draw(1, 1 << draw(4, 13))
+        first = Step(modes[draw(0, len(modes) - 1)], draw(1, most), draw(0, 2**32), cutoff)
+        stalls = Stalls(
+            input=_RATES[draw(0, 3)],
+            output=_RATES[draw(0, 3)],
+            seed=draw(0, 2**32 - 1),
+            coy=bool(draw(0, 1)),
+        )
+        yield _Case((first, last), stalls, Memory(latency=draw(0, 1) * draw(1, 50)))
+
+
+def _trial(
+    unit: DrivenUnit, simulator: type[Simulator], case: _Case, waves: Path | None = None
+) -> tuple[int, str | None]:
+    """The results that were compared, and the first fault."""
+    results = 0
+    try:
+        with attach(simulator, unit, case.memory, case.stalls, waves) as device:
+            for step in case.steps:
+                if step.cutoff:
+                    device.abandon(partial(step.run, unit, device), step.cutoff)
+                    continue
+                result = step.run(unit, device)
+                results += result.size
+                if difference := first_difference(result, step.expected(unit)):
+                    return results, f"The core differs {difference}."
+    except SimulationError as error:
+        return results, str(error)
+    return results, None
+
+
+def _simpler(case: _Case) -> Iterator[_Case]:
+    for step in case.steps if len(case.steps) > 1 else ():
+        yield case._replace(steps=(step,))
+    if (calm := _Case(case.steps, Stalls(), Memory())) != case:
+        yield calm
+    if (last := case.steps[-1]).items > 1:
+        yield case._replace(steps=(*case.steps[:-1], last._replace(items=last.items // 2)))
+
+
+def _describe(unit: DrivenUnit, case: _Case, fault: str) -> str:
+    lines = ["Counterexample:"]
+    for step in case.steps:
+        ending = f", cut short by a reset at cycle {step.cutoff}" if step.cutoff else ""
+        lines.append(f"  {step.mode} on {step.items} items{ending}")
+        with np.printoptions(threshold=32, linewidth=10_000):
+            lines += [f"    {' '.join(str(x).split())[:400]}" for x in step.operands(unit)]
+    if case != _Case(case.steps, Stalls(), Memory()):
+        lines.append(f"  with {case.stalls} and {case.memory}")
+    return "\n".join([*lines, fault])
+
+
+@lru_cache(maxsize=64)
+def measure(unit: DrivenUnit, simulator: type[Simulator] = Cxxrtl) -> Timing:
+    """In the first mode: the cycles of one item, and the mean cycles of each further one."""
+
+    def cycles(items: int) -> int:
+        with attach(simulator, unit, Memory(), Stalls()) as device:
+            Step(unit.driver.modes[0], items, 0).run(unit, device)
+        return device.cycles
+
+    batch = unit.driver.most_items
+    interval = (cycles(2 * batch) - cycles(batch)) / batch
+    return Timing(cycles(1), interval, interval)
+
+
+def check(
+    unit: DrivenUnit,
+    simulator: type[Simulator],
+    examples: int | None,
+    seed: int,
+    waves: Path | None,
+) -> Finding:
+    # Icarus is a hundred times slower than the others, so it gets fewer and smaller cases.
+    share = 4 if simulator is Icarus else 1
+    count, most = examples or unit.driver.examples // share, -(-unit.driver.most_items // share)
+    cases, results = list(_cases(unit, count, most, seed)), 0
+    with progress.task(f"Verifying {unit.name}", len(cases)) as advance:
+        for number, case in enumerate(cases, 1):
+            compared, fault = _trial(unit, simulator, case)
+            results += compared
+            advance(1)
+            if fault is None:
+                continue
+            while smaller := next(
+                ((c, f) for c in _simpler(case) if (f := _trial(unit, simulator, c)[1])), None
+            ):
+                case, fault = smaller
+            if waves is not None:
+                _trial(unit, waves_simulator(simulator), case, waves)
+            return Finding(number, results, counterexample=_describe(unit, case, fault))
+    # Every simulator counts the same cycles, so the quickest one is timed.
+    return Finding(len(cases), results, timing=measure(unit))

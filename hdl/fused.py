@@ -1,0 +1,362 @@
+"""The fused NTT of Poseidon and Trident: radix-2^k blocks on diagonally banked buffers."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import Any
+
+from amaranth import Cat, Const, Module, Mux, Signal, Value
+from amaranth.lib import data, stream, wiring
+from amaranth.lib.memory import Memory
+from amaranth.lib.wiring import In, Out
+
+from . import rules
+from .arithmetic import MAX_WIDTH
+from .fused_block import FusedBlock
+from .pipeline import UNINITIALISED, register, select, valid_after, wire
+
+_READ_STAGES, _WRITE_STAGES = 4, 2
+
+
+def _log2(value: int) -> int:
+    return value.bit_length() - 1
+
+
+def _skewed(m: Module, name: str, words: Sequence[Value], skew: Value) -> list[Value]:
+    """Word w of the result is word w ^ skew."""
+    for level, bit in enumerate(skew):
+        words = [
+            wire(m, f"{name}{level}_{place}", Mux(bit, words[place ^ 1 << level], word))
+            for place, word in enumerate(words)
+        ]
+    return list(words)
+
+
+class FusedNtt(wiring.Component):
+    """The negacyclic NTT or its inverse, in phases of `fusion` stages on `blocks` fused blocks.
+
+    Orders, streams and the modulus's settings are as for `ntt`, with rows of `blocks` 2^`fusion`
+    words. The other settings come from `settings()`. Each turn fills a buffer with 2^`log_size`
+    words, at most `degree`, which are polynomials of 2^`log_degree` coefficients. So one core
+    serves long transforms and batches of short ones. Before them, `twiddles` takes the
+    `table_rows` rows of `twiddle_table()`, which depend on the direction and on both sizes.
+
+    Phase t works on index bits from t `fusion` up, and the top phase may have fewer stages. Two
+    buffers take turns. A word's bank is the XOR of its index's row-sized digits, which stores each
+    stride on a diagonal: the words of any run of adjacent index bits lie in different banks.
+
+    `latency` is the cycles from a lone buffer's first beat in to its first beat out, `interval` is
+    the mean cycles a buffer in a long batch, and the blocks work in `busy` of them.
+    """
+
+    role = "ntt"
+
+    def __init__(
+        self, *, degree: int = 1024, width: int = 32, fusion: int = 3, blocks: int = 1
+    ) -> None:
+        self.fusion = rules.in_range("fusion", fusion, 1, 4)
+        self.degree = rules.power_of_two("degree", degree, 1 << fusion, 1 << 17)
+        self.width = rules.in_range("width", width, (2 * degree).bit_length(), MAX_WIDTH)
+        self.blocks = rules.power_of_two("blocks", blocks, 1, min(degree, 512) >> fusion)
+        self.block = FusedBlock(fusion, width)
+        self.lanes = blocks << fusion
+        self._bits, self._lane_bits = _log2(degree), _log2(self.lanes)
+        self._depth = _READ_STAGES + self.block.latency + _WRITE_STAGES
+        #: The beats of `twiddles` in one row of the table.
+        self.row_beats = -(-len(self.block.entries) >> fusion)
+        self.latency, self.interval, self.busy = self.timing()
+
+        row = stream.Signature(data.ArrayLayout(width, self.lanes))
+        sizes = dict.fromkeys(("log_size", "log_degree"), In(range(self._bits + 1)))
+        sizes["table_rows"] = In(range(self.rows_of_table() + 1))
+        ports = {"inverse": In(1), "twiddles": In(row), "i": In(row), "o": Out(row)}
+        super().__init__({**self.block.reducer.members, **sizes, **ports})
+
+    def _phases(self, degree: int | None, size: int | None) -> tuple[int, int, list[int]]:
+        """log2 of both sizes, and the lowest index bit that each phase's rows span."""
+        degree = rules.power_of_two("A polynomial's degree", degree or self.degree, 2, self.degree)
+        least = max(degree, self.lanes)
+        size = rules.power_of_two("A buffer's size", size or least, least, self.degree)
+        highest = _log2(size) - self._lane_bits
+        starts = range(0, _log2(degree), self.fusion)
+        return _log2(degree), _log2(size), [min(start, highest) for start in starts]
+
+    def rows_of_table(self, degree: int | None = None, size: int | None = None) -> int:
+        bits, _, windows = self._phases(degree, size)
+        return sum(1 << max(0, bits - window - self._lane_bits) for window in windows)
+
+    def timing(self, degree: int | None = None, size: int | None = None) -> tuple[int, float, int]:
+        """`latency`, `interval` and `busy` at these run-time sizes."""
+        _, size_bits, windows = self._phases(degree, size)
+        rows = 1 << (size_bits - self._lane_bits)
+        gaps = [self._depth + (1 << high) - (1 << low) - rows for low, high in pairwise(windows)]
+        work = rows * len(windows) + sum(max(0, gap) for gap in gaps)
+        latency = rows + work + self._depth + 1
+        return latency, max(work, (latency + rows) / 2), rows * len(windows)
+
+    def settings(
+        self, modulus: int, degree: int | None = None, size: int | None = None
+    ) -> dict[str, int]:
+        """`degree` defaults to the core's, and `size` to the least that holds a polynomial."""
+        bits, size_bits, _ = self._phases(degree, size)
+        rows = self.rows_of_table(degree, size)
+        sizes = {"log_degree": bits, "log_size": size_bits, "table_rows": rows}
+        return self.block.reducer.settings(modulus) | sizes
+
+    def twiddle_table(
+        self, modulus: int, degree: int, root: int, inverse: bool, size: int | None = None
+    ) -> list[int]:
+        """The words of `twiddles`, for a root of X^degree + 1."""
+        bits, _, windows = self._phases(degree, size)
+        powers = [1]
+        for _ in range(2 * degree - 1):
+            powers.append(powers[-1] * root % modulus)
+        points = [2 * int(f"{index:0{bits}b}"[::-1], 2) + 1 for index in range(degree)]
+        radix, table = self.block.radix, []
+        for phase, window in list(enumerate(windows))[:: 1 if inverse else -1]:
+            start = phase * self.fusion
+            active = (1 << min(self.fusion, bits - start)) - 1
+            factor = pow(degree, -1, modulus) if inverse and phase == 0 else 1
+            # For each twiddle: its place among the values, and the power of X that it stands for.
+            pairs = [entry[:: -1 if inverse else 1] for entry in self.block.entries]
+            terms = [
+                ((value & value - 1 & active) << start, (term & active) << start)
+                if (value ^ term) & ~active == 0
+                else None
+                for value, term in pairs
+            ]
+            terms += [None] * (self.row_beats * radix - len(terms))
+            for row in range(1 << max(0, bits - window - self._lane_bits)):
+                words = []
+                for block in range(self.blocks):
+                    base = row << (window + self._lane_bits) | block * radix << start
+                    words.append([0] * len(terms))
+                    for place, term in enumerate(terms):
+                        if term is not None:
+                            exponent = points[(base | term[0]) % degree] * term[1]
+                            power = powers[(-exponent if inverse else exponent) % (2 * degree)]
+                            words[-1][place] = power * factor % modulus
+                for beat in range(0, len(terms), radix):
+                    table += [word for block in words for word in block[beat : beat + radix]]
+        return table
+
+    def elaborate(self, platform: object) -> Module:
+        m = Module()
+        # A buffer is loaded, started, finished and unloaded in turn. Each count is modulo 4, and
+        # its low bit is the buffer that is next for that step.
+        loaded, started, finished, unloaded = (
+            Signal(2, name=name) for name in ("loaded", "started", "finished", "unloaded")
+        )
+        rows = self.degree // self.lanes
+        banks = [
+            [
+                self._memory(m, f"buffer{side}_{bank}", self.width, rows)
+                for bank in range(self.lanes)
+            ]
+            for side in range(2)
+        ]
+        reads = [[bank.read_port() for bank in side] for side in banks]
+        writes = [[bank.write_port() for bank in side] for side in banks]
+        last_row = wire(m, "last_row", ((1 << self.log_size) - 1)[self._lane_bits : self._bits])
+
+        self._load(m, writes, loaded, last_row, has_room=(loaded ^ unloaded) != 2)
+        self._unload(m, reads, unloaded, last_row, has_result=finished != unloaded)
+        issue, step = self._sequence(m, started, last_row, has_work=loaded != started)
+        self._transform(m, reads, writes, issue, step, finished)
+        return m
+
+    def _memory(self, m: Module, name: str, bits: int, depth: int) -> Memory:
+        memory = Memory(shape=bits, depth=max(depth, 2), init=[], attrs={UNINITIALISED: 1})
+        m.submodules[name] = memory
+        return memory
+
+    def _fold(self, index: Value) -> Value:
+        """The bank of an index."""
+        return Cat(index[place :: self._lane_bits].xor() for place in range(self._lane_bits))
+
+    def _load(
+        self, m: Module, writes: list[Any], loaded: Signal, last_row: Value, has_room: Value
+    ) -> None:
+        row = Signal(len(last_row), name="load_row")
+        m.d.comb += self.i.ready.eq(has_room)
+        beat = wire(m, "load_beat", self.i.valid & self.i.ready)
+        words = _skewed(m, "load", list(self.i.payload), wire(m, "load_skew", self._fold(row)))
+        for side, ports in enumerate(writes):
+            enable = wire(m, f"load{side}", beat & (loaded[0] == side))
+            for port, word in zip(ports, words, strict=True):
+                m.d.comb += [port.addr.eq(row), port.data.eq(word), port.en.eq(enable)]
+        with m.If(beat):
+            m.d.sync += [row.eq((row + 1) & last_row), loaded.eq(loaded + (row == last_row))]
+
+    def _unload(
+        self, m: Module, reads: list[Any], unloaded: Signal, last_row: Value, has_result: Value
+    ) -> None:
+        row, last = Signal(len(last_row), name="unload_row"), Signal(name="unload_last")
+        skew = Signal(self._lane_bits, name="unload_skew")
+        # The banks' read registers hold the beat, so a buffer is kept until its last beat is taken.
+        advance = wire(m, "unload_advance", self.o.ready | ~self.o.valid)
+        fetch = wire(m, "unload_fetch", has_result & ~last)
+        for port in (*reads[0], *reads[1]):
+            m.d.comb += [port.addr.eq(row), port.en.eq(advance)]
+        words = [
+            wire(m, f"unloaded{bank}", Mux(unloaded[0], second.data, first.data))
+            for bank, (first, second) in enumerate(zip(*reads, strict=True))
+        ]
+        m.d.comb += self.o.payload.eq(Cat(_skewed(m, "unload", words, skew)))
+        with m.If(advance):
+            m.d.sync += [self.o.valid.eq(fetch), skew.eq(self._fold(row))]
+            m.d.sync += [last.eq(fetch & (row == last_row)), unloaded.eq(unloaded + last)]
+            m.d.sync += row.eq((row + fetch) & last_row)
+
+    def _sequence(
+        self, m: Module, started: Signal, last_row: Value, has_work: Value
+    ) -> tuple[Value, dict[str, Value]]:
+        """Whether a step is issued in this cycle, and its description."""
+        fusion, lane_bits, starts = self.fusion, self._lane_bits, range(0, self._bits, self.fusion)
+        count, step = Signal(range(len(starts)), name="count"), Signal(len(last_row), name="step")
+        pause = Signal(range(self._depth + 1), name="pause")
+        table_start = Signal(len(self.table_rows), name="table_start")
+        top = wire(m, "top_phase", sum(self.log_degree > start for start in starts[1:]) + Const(0))
+        phase = wire(m, "phase", Mux(self.inverse, count, top - count)[: len(count)])
+
+        def below_window(name: str, number: Value) -> Value:
+            """The index bits below those that a phase's rows span."""
+            options = [Const((1 << start) - 1, self._bits) for start in starts]
+            return wire(m, name, select(m, name, number, options)[: len(last_row)] & last_row)
+
+        below = below_window("below", phase)
+        coming = below_window("coming", Mux(self.inverse, phase + 1, phase - 1)[: len(phase)])
+        # A step needs results of the last phase from at most this many steps past its own.
+        reach = below ^ coming
+        gap = wire(m, "gap", reach + (self._depth - 1) - last_row)
+        # The table has a row for each value of a polynomial's index bits above the window.
+        within = ((1 << self.log_degree) - 1)[lane_bits : self._bits]
+        is_row_end = wire(m, "table_row_ends", (step & below) == below)
+        is_last_row = wire(m, "table_phase_ends", (step & within & ~below) == (within & ~below))
+        table_row = Signal(len(self.table_rows), name="table_row")
+
+        issue, is_last = wire(m, "issue", has_work & (pause == 0)), count == top
+        with m.If(pause != 0):
+            m.d.sync += pause.eq(pause - 1)
+        with m.If(issue):
+            m.d.sync += step.eq((step + 1) & last_row)
+            with m.If(step == last_row):
+                m.d.sync += [count.eq(Mux(is_last, 0, count + 1)), started.eq(started + is_last)]
+                m.d.sync += pause.eq(Mux(is_last | gap[-1], 0, gap))
+                m.d.sync += [
+                    row.eq(Mux(is_last, 0, table_row + 1)) for row in (table_row, table_start)
+                ]
+            with m.Elif(is_row_end):
+                m.d.sync += table_row.eq(Mux(is_last_row, table_start, table_row + 1))
+
+        base = wire(m, "base", (step & ~below).shift_left(lane_bits) | step & below)
+        actives = [Cat(self.log_degree > start + bit for bit in range(fusion)) for start in starts]
+        rotations = [Const(start % lane_bits, range(lane_bits)) for start in starts]
+        return issue, {
+            "buffer": started[0],
+            "upper": base[lane_bits:],
+            "window": below ^ below.shift_right(lane_bits),
+            "skew": self._fold(base),
+            "rotation": select(m, "rotation", phase, rotations),
+            "active": select(m, "active", phase, actives),
+            "table_row": table_row,
+            "last": (step == last_row) & is_last,
+        }
+
+    def _addresses(self, m: Module, name: str, step: Any) -> list[Value]:
+        """Each bank's address: the window's bits say which of the step's words it holds."""
+        size, lane_bits = len(step.window), self._lane_bits
+
+        def spread(lane: Value) -> Value:
+            return Cat(lane[place % lane_bits] for place in range(size))
+
+        first = wire(m, name, step.upper | step.window & spread(step.skew))
+        return [first ^ step.window & spread(Const(bank, lane_bits)) for bank in range(self.lanes)]
+
+    def _rotated(
+        self, m: Module, name: str, words: Sequence[Value], rotation: Value, sign: int
+    ) -> list[Value]:
+        """Turn the bits of each word's place, so that a phase's stages are on the lowest ones."""
+        bits = self._lane_bits
+        for level, is_on in enumerate(rotation):
+            turn = sign * (1 << level) % bits
+            sources = [(p << turn | p >> (bits - turn)) % self.lanes for p in range(self.lanes)]
+            words = [
+                wire(m, f"{name}{level}_{place}", Mux(is_on, words[source], words[place]))
+                for place, source in enumerate(sources)
+            ]
+        return [register(m, f"{name}_{place}", word) for place, word in enumerate(words)]
+
+    def _twiddles(self, m: Module, address: Value) -> list[list[Value]]:
+        """Each block's twiddles, two cycles after their row's address."""
+        row, part = Signal.like(address, name="fill_row"), Signal(range(self.row_beats))
+        m.d.comb += self.twiddles.ready.eq(1)
+        with m.If(self.twiddles.valid):
+            m.d.sync += part.eq(Mux(part == self.row_beats - 1, 0, part + 1))
+            with m.If(part == self.row_beats - 1):
+                m.d.sync += row.eq(Mux(row + 1 == self.table_rows, 0, row + 1))
+        words: list[list[Value]] = [[] for _ in range(self.blocks)]
+        shifted = [
+            wire(m, f"shifted{lane}", (word << self.shift)[: self.width])
+            for lane, word in enumerate(self.twiddles.payload)
+        ]
+        for place in range(len(self.block.entries)):
+            beat, port = divmod(place, self.block.radix)
+            name, bits = f"table{place}", self.width * self.blocks
+            table = self._memory(m, name, bits, self.rows_of_table())
+            write, read = table.write_port(), table.read_port()
+            m.d.comb += [write.addr.eq(row), write.en.eq(self.twiddles.valid & (part == beat))]
+            m.d.comb += write.data.eq(Cat(shifted[port :: self.block.radix]))
+            m.d.comb += read.addr.eq(address)
+            for block, twiddles in enumerate(words):
+                word = read.data.word_select(block, self.width)
+                twiddles.append(register(m, f"twiddle{block}_{place}", word))
+        return words
+
+    def _transform(
+        self,
+        m: Module,
+        reads: list[Any],
+        writes: list[Any],
+        issue: Value,
+        fields: dict[str, Value],
+        finished: Signal,
+    ) -> None:
+        # What each stage of the pipeline knows of the step that is passing through it.
+        layout = data.StructLayout({name: len(value) for name, value in fields.items()})
+        packed, at = Cat(*fields.values()), {}
+        for stage in range(1, self._depth + 1):
+            packed = register(m, f"step{stage}", packed)
+            at[stage] = data.View(layout, packed)
+
+        reading, addresses = valid_after(m, "reading", issue, 1), self._addresses(m, "from", at[1])
+        for side, ports in enumerate(reads):
+            with m.If(reading & (at[1].buffer == side)):
+                for port, address in zip(ports, addresses, strict=True):
+                    m.d.comb += [port.addr.eq(address), port.en.eq(1)]
+        words = [
+            wire(m, f"fetched{bank}", Mux(at[2].buffer, second.data, first.data))
+            for bank, (first, second) in enumerate(zip(*reads, strict=True))
+        ]
+        words = _skewed(m, "gather", words, at[2].skew)
+        words = [register(m, f"gathered{lane}", word) for lane, word in enumerate(words)]
+        words = self._rotated(m, "operand", words, at[3].rotation, 1)
+
+        twiddles = self._twiddles(m, at[_READ_STAGES + self.block.twiddle_delay - 2].table_row)
+        results, radix = [], self.block.radix
+        for number in range(self.blocks):
+            m.submodules[f"block{number}"] = unit = Module()
+            operands = words[number * radix : (number + 1) * radix]
+            results += self.block.build(
+                unit, self, operands, twiddles[number], at[_READ_STAGES].active
+            )
+
+        results = self._rotated(m, "result", results, at[self._depth - 2].rotation, -1)
+        results = _skewed(m, "scatter", results, at[self._depth - 1].skew)
+        results = [register(m, f"scattered{bank}", word) for bank, word in enumerate(results)]
+        writing, step = valid_after(m, "writing", reading, self._depth - 1), at[self._depth]
+        addresses = self._addresses(m, "to", step)
+        for side, ports in enumerate(writes):
+            with m.If(writing & (step.buffer == side)):
+                for port, address, word in zip(ports, addresses, results, strict=True):
+                    m.d.comb += [port.addr.eq(address), port.data.eq(word), port.en.eq(1)]
+        m.d.sync += finished.eq(finished + (writing & step.last))

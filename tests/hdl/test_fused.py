@@ -1,0 +1,60 @@
+# amaranth: UnusedElaboratable=no
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+import fhe_accel as fa
+from fhe_accel import hdl, lab
+from fhe_accel.backends.rtl.cxxrtl import Cxxrtl
+from fhe_accel.backends.rtl.device import Memory, Stalls, attach
+from fhe_accel.numbers import bit_reversal, negacyclic_root
+
+SHAPES = [
+    {"degree": 2, "width": 5, "fusion": 1},
+    {"degree": 128, "width": 14, "fusion": 1, "blocks": 4},
+    {"degree": 32, "width": 17, "fusion": 2, "blocks": 2},
+    {"degree": 1024},
+    pytest.param({"degree": 512, "width": 14, "fusion": 4}, marks=pytest.mark.full),
+    pytest.param({"degree": 256, "width": 54, "fusion": 3, "blocks": 2}, marks=pytest.mark.full),
+]
+
+
+@pytest.mark.parametrize("parameters", SHAPES, ids=str)
+def test_it_is_right_and_has_its_stated_timing(parameters):
+    verdict = lab.verify("ntt_fused", parameters, examples=20)
+    assert verdict, verdict
+    stated = lab.core("ntt_fused", **parameters).unit().timing
+    assert (verdict.latency, verdict.interval) == (stated.latency, stated.interval)
+
+
+def test_signs_leave_22_of_a_radix_8_blocks_products():
+    counts = [len(hdl.FusedNtt(fusion=k).block.entries) for k in (1, 2, 3, 4)]
+    assert counts == [2, 6, 22, 86]
+
+
+@pytest.mark.parametrize(
+    ("degree", "size"), [(2, 8), (4, 1024), (8, 8), (16, 64), (256, 256), (256, 1024), (512, 512)]
+)
+def test_one_build_runs_batches_of_any_shorter_length(degree, size):
+    core, q = hdl.FusedNtt(), 65537
+    root = negacyclic_root(q, degree)
+    x = np.random.default_rng(degree).integers(0, q, (size // degree, degree))
+    points = [pow(root, 2 * int(k) + 1, q) for k in bit_reversal(degree)]
+    values = x @ np.array([[pow(point, j, q) for point in points] for j in range(degree)]) % q
+    with attach(Cxxrtl, lab.core("ntt_fused").unit(), Memory(), Stalls()) as device:
+        for inverse, operand, expected in ((0, x, values), (1, values, x)):
+            settings = {**core.settings(q, degree, size), "inverse": inverse}
+            table = np.array(core.twiddle_table(q, degree, root, inverse, size), np.uint32)
+            device.transact(table.reshape(-1, 8), 0, stream="twiddles", settings=settings)
+            beats = operand.astype(np.uint32).reshape(-1, 8)
+            result = device.transact(beats, len(beats), settings=settings)
+            assert_array_equal(result.reshape(x.shape), expected)
+            assert device.last_cycles == core.timing(degree, size)[0] + len(beats)
+
+
+def test_it_stands_in_for_the_ntt_on_every_simulator(simulator):
+    ring = fa.Ring(32, [12289])
+    a = ring.random(seed=1)
+    core = lab.core("ntt_fused", width=17, fusion=2, blocks=2)
+    with fa.use_backend(simulator, cores={"ntt": core}, check=True):
+        assert_array_equal(ring.intt(ring.ntt(a)), a)
