@@ -58,3 +58,42 @@ class Security:
             f"{problem} {remedy}or pass allow_insecure=True, "
             "which gives up the secrecy of whatever is encrypted."
         )
+
+
+#: The LWE instances of OpenFHE 1.6.1's STD128, STD128_3 and STD128_4: log2(q) by dimension.
+OPENFHE_LWE = {554: 15, 592: 16, 630: 17}
+
+
+@dataclass(frozen=True, kw_only=True)
+class LweSecurity:
+    """A plain LWE instance with a ternary secret, against published 128-bit instances.
+
+    It is covered by any that has no larger dimension and no smaller modulus.
+    """
+
+    dimension: int
+    modulus_bits: float
+
+    def _bound(self) -> tuple[int, str]:
+        """The largest modulus that is covered, in bits, and by what."""
+        tables = {"OpenFHE 1.6.1": OPENFHE_LWE, "Homomorphic Encryption Standard": STANDARD}
+        covering = (
+            (bits, f"{name}, 128 bits at dimension {dimension}")
+            for name, table in tables.items()
+            for dimension, bits in table.items()
+            if dimension <= self.dimension
+        )
+        return max(covering, default=(0, f"no bound covers dimension {self.dimension}"))
+
+    @property
+    def source(self) -> str:
+        return self._bound()[1]
+
+    @property
+    def margin_bits(self) -> float:
+        """How many more bits of modulus the bound allows. Negative means insecure."""
+        return self._bound()[0] - self.modulus_bits
+
+    @property
+    def is_secure(self) -> bool:
+        return self.margin_bits >= 0

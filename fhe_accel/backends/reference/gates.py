@@ -1,5 +1,5 @@
-from ...kernels import Backend
+from ..digits import Digits
 
 
-class Gates(Backend):
-    """Gadget products and blind rotation."""
+class Gates(Digits):
+    """Gadget products and blind rotation are composites, so their primitives are enough."""

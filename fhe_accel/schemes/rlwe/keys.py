@@ -1,5 +1,6 @@
 """Secrets, encryption and switching keys."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -8,6 +9,7 @@ import numpy as np
 from ... import kernels
 from ...container import Reader, Writer
 from ...kernels import Array, Basis
+from ...kernels.placeholder import has_values, placeholder
 from ...ring.sampling import SEED_BYTES, Stream
 from ...ring.values import small_to_residues
 from .lattice import Lattice
@@ -42,6 +44,45 @@ class Seeded:
         return cls(basis, seed, reader.get_residues(name, basis.moduli, batch, degree))
 
 
+@dataclass(frozen=True, eq=False)
+class SeededStack:
+    """Many `Seeded` of one shape in one array. Large keys are made in pieces, to save memory."""
+
+    basis: Basis
+    seeds: bytes = field(repr=False)
+    #: `[piece, ..., 2, limb, coefficient]`.
+    parts: Array = field(repr=False)
+
+    @classmethod
+    def of(cls, count: int, pieces: Iterable[Seeded]) -> "SeededStack":
+        seeds = []
+        for number, piece in enumerate(pieces):
+            if number == 0:
+                allocate = np.empty if has_values(piece.parts) else placeholder
+                parts = allocate((count, *piece.parts.shape), piece.basis.dtype)
+            if has_values(parts):
+                parts[number] = piece.parts
+            seeds.append(piece.seed)
+        parts.setflags(write=False)
+        return cls(piece.basis, b"".join(seeds), parts)
+
+    def write(self, writer: Writer, name: str) -> Writer:
+        for number, parts in enumerate(self.parts):
+            seed = self.seeds[number * SEED_BYTES :][:SEED_BYTES]
+            Seeded(self.basis, seed, parts[..., 0, :, :]).write(writer, f"{name}{number}")
+        return writer
+
+    @classmethod
+    def read(
+        cls, reader: Reader, name: str, basis: Basis, batch: tuple[int, ...], degree: int
+    ) -> "SeededStack":
+        names = [f"{name}{number}" for number in range(batch[0])]
+        for piece in names:  # All are there, so the stack is about as large as the data.
+            reader.get_bytes(piece)
+        pieces = (Seeded.read(reader, piece, basis, batch[1:], degree) for piece in names)
+        return cls.of(batch[0], pieces)
+
+
 class Secret:
     """A ternary polynomial s."""
 
@@ -68,6 +109,11 @@ class Secret:
             total = kernels.multiply(basis, total, self._transformed[: len(basis)])
             total = kernels.add(basis, total, parts[..., part, :, :])
         return kernels.intt(basis, total)
+
+    def times(self, basis: Basis, x: Array) -> Array:
+        """x s, coefficients in and out."""
+        product = kernels.multiply(basis, kernels.ntt(basis, x), self._transformed[: len(basis)])
+        return kernels.intt(basis, product)
 
     def public_key(self, stream: Stream) -> Seeded:
         basis = self.lattice.basis

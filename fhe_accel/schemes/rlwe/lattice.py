@@ -18,8 +18,8 @@ class Lattice:
 
     degree: int
     basis: Basis
-    special: Basis
-    digit_limbs: int
+    special: Basis = Basis(())  # noqa: RUF009 (a Basis is immutable)
+    digit_limbs: int = 1
 
     @property
     def extended(self) -> Basis:
