@@ -1,0 +1,120 @@
+"""A whole intersection in one call, with every message between the parties counted."""
+
+import hashlib
+import re
+import time
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from .... import progress
+from ....errors import InputError
+from . import estimate
+from .parameters import MAX_ITEM_BITS, Encryption, Parameters, choose_parameters
+from .receiver import Receiver
+from .sender import BINS_A_REPLY, Sender
+
+#: Without leading zeros, since the default protocol does not match 7 with 007 either.
+_DECIMAL = re.compile(rb"0|[1-9][0-9]{0,18}")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Report:
+    """The default protocol's figures (docs/psi.md), and how far the replies may leak."""
+
+    matches: int
+    matching_rows: int
+    sender_items: int
+    sender_duplicates: int
+    sender_skipped: int
+    receiver_items: int
+    receiver_duplicates: int
+    receiver_skipped: int
+    bytes_to_sender: int
+    bytes_to_receiver: int
+    offline_seconds: float
+    online_seconds: float
+    false_positive_log2: float
+    error_log2: float
+    leakage_log2: float
+    transcript_sha256: str
+    parameters: Parameters
+
+    def as_dict(self) -> dict[str, Any]:
+        """Plain values, ready for JSON."""
+        return {**asdict(self), "parameters": self.parameters.fields()}
+
+
+def _integers(keys: Sequence[bytes], party: str) -> dict[bytes, int]:
+    """Each distinct key's value."""
+    values = {}
+    for key in dict.fromkeys(filter(None, keys)):
+        if not _DECIMAL.fullmatch(key) or int(key) >> MAX_ITEM_BITS:
+            raise InputError(
+                f"The lookup protocol takes unsigned integers of up to {MAX_ITEM_BITS} bits, in "
+                f"decimal with no leading zero, and the {party} has "
+                f"{key[:60].decode(errors='replace')!r}. The default protocol takes any items."
+            )
+        values[key] = int(key)
+    return values
+
+
+def match_keys(
+    sender: Sequence[bytes],
+    receiver: Sequence[bytes],
+    *,
+    preset: str | Encryption | None = None,
+    item_bits: int | None = None,
+    single_hash: bool = False,
+    seed: int | None = None,
+    allow_insecure: bool = False,
+) -> tuple[list[int], Report]:
+    """The positions of the receiver's keys that the sender has too. Empty keys are skipped.
+
+    Keys are unsigned integers in decimal. `item_bits` defaults to the smallest width that holds
+    them. `single_hash` is the paper's hashing, which refuses a collision.
+    """
+    ours, theirs = _integers(sender, "sender"), _integers(receiver, "receiver")
+    if item_bits is None:
+        item_bits = max([1, *ours.values(), *theirs.values()]).bit_length()
+    parameters = choose_parameters(
+        len(theirs),
+        item_bits,
+        preset=preset,
+        single_hash=single_hash,
+        allow_insecure=allow_insecure,
+    )
+    started = time.perf_counter()
+    server = Sender(ours.values(), parameters, seed=seed)
+    prepared = time.perf_counter()
+    client = Receiver(theirs.values(), parameters, seed=seed)
+    keys, query = client.keys(), client.query()
+    transcript, received = hashlib.sha256(keys + query), 0
+    with progress.task(estimate.announcement(parameters)):
+        with progress.task("Looking up", -(-parameters.bins // BINS_A_REPLY)) as advance:
+            for reply in server.replies(keys, query):
+                client.read(reply)
+                transcript.update(reply)
+                received += len(reply)
+                advance(1)
+    common = set(client.matches())
+    positions = [place for place, key in enumerate(receiver) if theirs.get(key) in common]
+    return positions, Report(
+        matches=len(common),
+        matching_rows=len(positions),
+        sender_items=len(ours),
+        sender_duplicates=len(sender) - sender.count(b"") - len(ours),
+        sender_skipped=sender.count(b""),
+        receiver_items=len(theirs),
+        receiver_duplicates=len(receiver) - receiver.count(b"") - len(theirs),
+        receiver_skipped=receiver.count(b""),
+        bytes_to_sender=len(keys) + len(query),
+        bytes_to_receiver=received,
+        offline_seconds=prepared - started,
+        online_seconds=time.perf_counter() - prepared,
+        false_positive_log2=parameters.error_log2,
+        error_log2=parameters.error_log2,
+        leakage_log2=parameters.leakage_log2,
+        transcript_sha256=transcript.hexdigest(),
+        parameters=parameters,
+    )

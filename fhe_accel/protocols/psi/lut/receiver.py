@@ -1,0 +1,73 @@
+"""The party that holds the secret key and learns the intersection."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from ....errors import MismatchError, ProtocolError
+from ....ring.sampling import Stream
+from ....ring.values import small_to_residues
+from ....schemes import rlwe
+from ....schemes.rlwe import expansion, rgsw
+from ....schemes.rlwe.lwe import LweSecret
+from ..hashing import EMPTY
+from . import hashing
+from .messages import Keys, Query, Reply
+from .parameters import Parameters
+
+
+class Receiver:
+    """Send `keys()` and `query()`, `read` each reply, and then ask for the `matches()`."""
+
+    def __init__(
+        self, items: Iterable[int], parameters: Parameters, *, seed: int | None = None
+    ) -> None:
+        self.parameters = parameters
+        self._stream = Stream.root(seed).derive("lut receiver", parameters.fingerprint)
+        items = hashing.checked_items(items, parameters, "receiver")
+        self._salt, self._held, self._indices = hashing.place(
+            items, parameters, self._stream.derive("salt")
+        )
+        lattice = parameters.encryption.lattice
+        self._secret = rlwe.Secret(
+            lattice, self._stream.derive("secret").ternary((lattice.degree,))
+        )
+        self._name = self._stream.derive("name").read(8).hex()
+        self._found = np.zeros(parameters.bins, bool)
+        self._answered = np.zeros(parameters.bins, bool)
+
+    def keys(self) -> bytes:
+        gadget, stream = self.parameters.encryption.gadget, self._stream
+        return Keys(
+            self._name,
+            expansion.keys(self._secret, gadget, stream.derive("substitution")),
+            rgsw.conversion_key(self._secret, gadget, stream.derive("conversion")),
+            self._secret.public_key(stream.derive("encryption")),
+        ).to_bytes(self.parameters)
+
+    def query(self) -> bytes:
+        parameters, gadget = self.parameters, self.parameters.encryption.gadget
+        basis, degree = gadget.basis, parameters.encryption.degree
+        bits = self._indices[:, np.newaxis] >> np.arange(parameters.index_bits) & 1
+        weighted = rgsw.weighted(gadget, small_to_residues(basis, bits.astype(np.int8).reshape(-1)))
+        values = np.moveaxis(weighted, 0, -1).reshape(len(basis), -1)  # By bin, bit and weight.
+        pieces = (
+            self._secret.encrypt(basis, message, self._stream.derive("query", number))
+            for number, message in enumerate(expansion.pack(basis, values, degree))
+        )
+        packed = rlwe.SeededStack.of(parameters.query_ciphertexts, pieces)
+        return Query(self._name, self._salt, packed).to_bytes(parameters)
+
+    def read(self, message: bytes) -> None:
+        reply, basis = Reply.from_bytes(self.parameters, message), self.parameters.reply_basis
+        if reply.owner != self._name:
+            raise MismatchError("This reply answers another receiver's query.")
+        phases, q = LweSecret(self._secret.coefficients).phase(basis, reply.answers), basis.product
+        bins = slice(reply.first, reply.first + len(phases))
+        self._found[bins], self._answered[bins] = (phases + q // 4) % q >= q // 2, True
+
+    def matches(self) -> list[int]:
+        """The common items, in rising order."""
+        if missing := np.count_nonzero(~self._answered):
+            raise ProtocolError(f"{missing:,} of {self.parameters.bins:,} bins have no reply yet.")
+        return sorted(self._held[self._found & (self._held != EMPTY)].tolist())

@@ -1,0 +1,100 @@
+"""The party that holds the table: expansion, conversion, lookup and reply (Figure 5)."""
+
+from collections.abc import Iterable, Iterator
+from functools import partial
+
+import numpy as np
+
+from .... import kernels
+from ....errors import MismatchError
+from ....kernels import Array
+from ....kernels.lwe import extract_sample, round_to_modulus
+from ....ring.sampling import Source, Stream
+from ....ring.values import small_to_residues
+from ....schemes import rlwe
+from ....schemes.rlwe import expansion, rgsw
+from ....schemes.rlwe.lookup import look_up
+from ....schemes.rlwe.lwe import add_constant
+from . import hashing
+from .messages import Keys, Query, Reply
+from .parameters import Parameters
+
+#: Bins that are looked up side by side. Each holds megabytes of RGSW ciphertexts meanwhile.
+BINS_A_REPLY = 4
+
+
+def _regrouped(batches: Iterator[Array], size: int) -> Iterator[Array]:
+    """The same rows, `size` at a time."""
+    waiting: list[Array] = []
+    for batch in batches:
+        waiting.append(batch)
+        while sum(map(len, waiting)) >= size:
+            joined = np.concatenate(waiting)
+            yield joined[:size]
+            waiting = [joined[size:]]
+
+
+class Sender:
+    """Answers any number of receivers. Its work does not depend on how many items it has."""
+
+    def __init__(
+        self, items: Iterable[int], parameters: Parameters, *, seed: int | None = None
+    ) -> None:
+        self.parameters = parameters
+        self._items = hashing.checked_items(items, parameters, "sender")
+        self._source = Source(None if seed is None else Stream.root(seed).derive("lut sender"))
+
+    def replies(self, keys: bytes, query: bytes) -> Iterator[bytes]:
+        """The replies to a query, each for a few bins."""
+        parameters, gadget = self.parameters, self.parameters.encryption.gadget
+        key, asked = Keys.from_bytes(parameters, keys), Query.from_bytes(parameters, query)
+        if key.owner != asked.owner:
+            raise MismatchError("The keys and the query come from different receivers.")
+        bins, indices = hashing.places(self._items, parameters, asked.salt)
+        ones = np.sort((bins << parameters.index_bits | indices).reshape(-1))
+
+        group = min(BINS_A_REPLY, parameters.bins)
+        shape = (group, parameters.index_bits, len(gadget))
+        values = expansion.expand(
+            gadget, asked.packed.parts, key.substitution.parts, parameters.packed_values
+        )
+        for number, halves in enumerate(_regrouped(values, int(np.prod(shape)))):
+            first = number * group
+            halves = halves.reshape(*shape, *halves.shape[1:])
+            selectors = rgsw.convert(gadget, halves, key.conversion.parts)
+            table = partial(self._table, ones, range(first, first + group))
+            found = gadget.to_coefficients(look_up(gadget, table, selectors))
+            yield Reply(key.owner, first, self._answers(found, key)).to_bytes(parameters)
+
+    def _table(self, ones: Array, bins: range, start: int, stop: int) -> Array:
+        """Polynomials of these bins' tables, with Q/2 for each 1. `ones` lists bin || index."""
+        lattice, bits = self.parameters.encryption.lattice, self.parameters.index_bits
+        entries = np.zeros((len(bins), (stop - start) * lattice.degree), np.int8)
+        for row, number in zip(entries, bins, strict=True):
+            low = (number << bits) + start * lattice.degree
+            begin, end = np.searchsorted(ones, [low, min(low + len(row), number + 1 << bits)])
+            row[ones[begin:end] - low] = 1
+        basis = lattice.basis
+        residues = small_to_residues(basis, entries.reshape(len(bins), -1, lattice.degree))
+        return kernels.scale(basis, residues, basis.residues(basis.product // 2), basis.residues(0))
+
+    def _answers(self, found: Array, key: Keys) -> Array:
+        """Each lookup's constant term as an LWE ciphertext at the reply's small modulus."""
+        basis = self.parameters.encryption.lattice.basis
+        if self.parameters.flood:
+            answers = np.stack([self._hidden(x, key.encryption) for x in found])
+        else:
+            answers = extract_sample(basis, found)
+        if len(basis) > 1:
+            answers = kernels.divide(basis[:1], basis[1:], answers[:, :1], answers[:, 1:], 1)
+        return round_to_modulus(basis[:1], self.parameters.reply_basis, answers)
+
+    def _hidden(self, x: Array, public_key: rlwe.Seeded) -> Array:
+        """A lookup's mask and noise both depend on the table, which the paper overlooks.
+
+        A fresh encryption of zero hides the mask, and flooding hides the noise.
+        """
+        basis, stream, flood = public_key.basis, self._source.fresh(), self.parameters.flood
+        sample = extract_sample(basis, kernels.add(basis, x, rlwe.encrypt_zero(public_key, stream)))
+        draw = int.from_bytes(stream.derive("flood").read(flood.bit_length() // 8 + 17), "little")
+        return add_constant(basis, sample, draw % (2 * flood + 1) - flood)

@@ -1,0 +1,195 @@
+"""Encrypted bits, and the gates on them. A bit m has the phase m q/4."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ... import files, kernels
+from ...container import Reader, Writer
+from ...errors import InputError, MismatchError
+from ...kernels import Array
+from ...ring.values import first_outside, integer_array
+from ..rlwe.lwe import add_constant
+from .parameters import Parameters
+
+if TYPE_CHECKING:
+    from .keys import PublicKey
+
+KIND = "FHEW ciphertext"
+_MAX_AXES = 32
+
+#: A gate is 1 when weight (x + y) + eighths q/8 has a phase in the first half of the circle.
+#: So NAND is 1 for the sums 0 and 1, which the paper's text has the other way round.
+GATES = {
+    "and": (1, -3),
+    "or": (1, -1),
+    "xor": (2, -2),
+    "nand": (1, 1),
+    "nor": (1, 3),
+    "xnor": (2, 2),
+}
+
+
+def checked_bits(values: Any) -> Array:
+    bits = integer_array(values, "The bits")
+    if outside := first_outside(bits, 0, 1):
+        place = f" at index {outside[0]}" if outside[0] else ""
+        raise InputError(f"FHEW works on the bits 0 and 1, and the value{place} is {outside[1]}.")
+    return bits.astype(np.int8)
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Ciphertext:
+    """An encrypted bit, or an array of them. No operation changes its operands.
+
+    `&`, `|`, `^`, `nand`, `nor` and `xnor` take another ciphertext or plain bits, and broadcast as
+    in NumPy. Each costs one bootstrap a bit. `~` and indexing are free.
+    """
+
+    key: PublicKey
+    #: `[*shape, 1 limb, 1 + n]`: bodies and masks modulo q.
+    parts: Array
+    #: The predicted variance of each phase's error.
+    noise_variance: float
+
+    __array_ufunc__ = None  # So `array & ciphertext` comes here, not to NumPy.
+
+    def __post_init__(self) -> None:
+        self.parts.setflags(write=False)
+
+    @property
+    def parameters(self) -> Parameters:
+        return self.key.parameters
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.parts.shape[:-2]
+
+    def __repr__(self) -> str:
+        return f"<FHEW ciphertext of shape {self.shape}: dimension {self.parameters.dimension}>"
+
+    def __bool__(self) -> bool:
+        raise InputError("A ciphertext has no truth value. Use &, | and ~, or decrypt it first.")
+
+    def __len__(self) -> int:
+        if not self.shape:
+            raise TypeError("A single encrypted bit has no length.")
+        return self.shape[0]
+
+    def __iter__(self) -> Iterator[Ciphertext]:
+        return (self[place] for place in range(len(self)))
+
+    def __getitem__(self, index: Any) -> Ciphertext:
+        rows = self.parts.reshape(-1, *self.parts.shape[-2:])
+        chosen = np.asarray(np.arange(len(rows)).reshape(self.shape)[index])
+        return replace(self, parts=rows.take(chosen, axis=0))
+
+    def coefficients(self) -> Array:
+        """`[*shape, 1 + n]`: the body b and then the mask a, whose phase is b + <a, s> mod q."""
+        return self.parts[..., 0, :]
+
+    def _operand(self, other: Any) -> Array:
+        """Another ciphertext's parts, or plain bits as noiseless ones."""
+        if isinstance(other, Ciphertext):
+            self.key.require_same(other.key)
+            return other.parts
+        bits = checked_bits(other).astype(np.uint32)[..., np.newaxis, np.newaxis]
+        return (
+            bits * np.eye(1, self.parts.shape[-1], dtype=np.uint32) * (self.parameters.modulus // 4)
+        )
+
+    def _gate(self, name: str, other: Any) -> Ciphertext:
+        basis, operand = self.parameters.basis, self._operand(other)
+        try:
+            np.broadcast_shapes(self.shape, operand.shape[:-2])
+        except ValueError:
+            raise MismatchError(
+                f"The shapes {self.shape} and {operand.shape[:-2]} do not broadcast."
+            ) from None
+        weight, eighths = GATES[name]
+        total = kernels.scale(basis, kernels.add(basis, self.parts, operand), (weight,), (0,))
+        parts = self.key.bootstrapping.bootstrap(
+            add_constant(basis, total, eighths * basis.product // 8)
+        )
+        return replace(self, parts=parts, noise_variance=self.parameters.noise_variance)
+
+    def __and__(self, other: Any) -> Ciphertext:
+        return self._gate("and", other)
+
+    def __or__(self, other: Any) -> Ciphertext:
+        return self._gate("or", other)
+
+    def __xor__(self, other: Any) -> Ciphertext:
+        return self._gate("xor", other)
+
+    __rand__, __ror__, __rxor__ = __and__, __or__, __xor__
+
+    def nand(self, other: Any) -> Ciphertext:
+        return self._gate("nand", other)
+
+    def nor(self, other: Any) -> Ciphertext:
+        return self._gate("nor", other)
+
+    def xnor(self, other: Any) -> Ciphertext:
+        return self._gate("xnor", other)
+
+    def __invert__(self) -> Ciphertext:
+        return replace(
+            self, parts=kernels.subtract(self.parameters.basis, self._operand(1), self.parts)
+        )
+
+    def to_bytes(self) -> bytes:
+        writer = Writer(
+            KIND,
+            **self.parameters.fields(),
+            key=self.key.identity,
+            shape=list(self.shape),
+            noise_variance=float(self.noise_variance),
+        )
+        return writer.put_residues("parts", self.parameters.basis.moduli, self.parts).to_bytes()
+
+    def save(self, path: files.PathLike) -> None:
+        files.write_bytes(path, self.to_bytes())
+
+    @classmethod
+    def from_bytes(cls, content: bytes, key: PublicKey) -> Ciphertext:
+        return cls._read(Reader(content, KIND), key)
+
+    @classmethod
+    def load(cls, path: files.PathLike, key: PublicKey) -> Ciphertext:
+        """A saved ciphertext. `key` is the public key that it was made under."""
+        return cls._read(Reader.load(path, KIND), key)
+
+    @classmethod
+    def _read(cls, reader: Reader, key: PublicKey) -> Ciphertext:
+        key = getattr(key, "public", key)
+        if not isinstance(parameters := getattr(key, "parameters", None), Parameters):
+            raise InputError(f"A ciphertext is loaded under its FHEW key, not {key!r:.60}.")
+        parameters.require_equal(Parameters.read(reader, allow_insecure=True))
+        key.require_identity(reader.field("key", str))
+        shape = reader.integers("shape")
+        if (
+            len(shape) > _MAX_AXES
+            or np.prod([float(min(n, 1 << 41)) or 1 for n in shape]) > 1 << 40
+        ):
+            raise reader.error("its shape is too large")
+        parts = reader.get_residues("parts", (parameters.modulus,), shape, parameters.dimension + 1)
+        return cls(key=key, parts=parts, noise_variance=reader.field("noise_variance", float))
+
+
+def stack(ciphertexts: Iterable[Ciphertext]) -> Ciphertext:
+    """Ciphertexts of one shape as one array, along a new first axis."""
+    members = list(ciphertexts)
+    if not members or not all(isinstance(member, Ciphertext) for member in members):
+        raise InputError("stack takes one or more FHEW ciphertexts.")
+    if len(shapes := {member.shape for member in members}) > 1:
+        raise MismatchError(f"Ciphertexts of the shapes {sorted(shapes)} cannot be stacked.")
+    return replace(
+        members[0],
+        parts=np.stack([members[0]._operand(member) for member in members]),
+        noise_variance=max(member.noise_variance for member in members),
+    )

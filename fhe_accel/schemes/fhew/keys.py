@@ -1,0 +1,205 @@
+"""FHEW's keys: generation, encryption, decryption and storage."""
+
+import json
+import os
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from ... import kernels
+from ...container import Reader, Writer
+from ...errors import InputError, MismatchError, NoiseError, ParameterError
+from ...kernels import Array, Basis
+from ...kernels.gadget import multiply_monomial
+from ...kernels.lwe import extract_sample, round_to_modulus
+from ...kernels.placeholder import has_values
+from ...ring.sampling import ERROR_VARIANCE, Source, Stream
+from ...ring.values import first_outside, integer_array, small_to_residues
+from .. import rlwe
+from ..rlwe.lwe import LweSecret
+from ..rlwe.stored import PublicIdentity, StoredKey
+from .bootstrapping import BootstrappingKey
+from .ciphertext import Ciphertext, checked_bits
+from .parameters import Parameters
+
+
+def _quarters(basis: Basis, bits: Array) -> Array:
+    """The phases of a list of bits, as `[limb, bit]`."""
+    return kernels.scale(basis, small_to_residues(basis, bits), (basis.product // 4,), (0,))
+
+
+class PublicKey(StoredKey[Parameters], PublicIdentity):
+    """Encrypts, and holds the key that gates need. It cannot decrypt."""
+
+    KIND, PARAMETERS = "FHEW public key", Parameters
+
+    def __init__(
+        self, encryption: rlwe.Seeded, bootstrapping: BootstrappingKey, source: Source | None = None
+    ) -> None:
+        self.parameters = bootstrapping.parameters
+        self.bootstrapping = bootstrapping
+        self._encryption = encryption
+        self._source = source or Source()
+
+    def __repr__(self) -> str:
+        return f"<FHEW public key {self.identity}: dimension {self.parameters.dimension}>"
+
+    def encrypt(self, values: Any) -> Ciphertext:
+        """Encrypt a bit or an array of bits: in the ring, and then as a bootstrap ends."""
+        parameters, bits = self.parameters, checked_bits(values)
+        ring, degree, flat = parameters.lattice.basis, parameters.degree, bits.reshape(-1)
+        results = [np.empty((0, 1, parameters.dimension + 1), np.uint32)]
+        for start in range(0, len(flat), degree):
+            chunk = flat[start : start + degree]
+            message = np.concatenate([chunk, np.zeros(degree - len(chunk), np.int8)])
+            zero = rlwe.encrypt_zero(self._encryption, self._source.fresh())
+            packed = rlwe.add_to_body(ring, zero, _quarters(ring, message))
+            each = multiply_monomial(ring, packed, -np.arange(len(chunk))[:, np.newaxis])
+            results.append(self.bootstrapping.switch(extract_sample(ring, each)))
+        return Ciphertext(
+            key=self,
+            parts=np.concatenate(results).reshape(*bits.shape, 1, parameters.dimension + 1),
+            noise_variance=parameters.noise.key_switch + parameters.noise.modulus_switch,
+        )
+
+    def adopt(self, coefficients: Any) -> Ciphertext:
+        """Another library's ciphertexts, as `Ciphertext.coefficients` gives ours."""
+        parameters, words = self.parameters, integer_array(coefficients, "A ciphertext")
+        if words.shape[-1:] != (parameters.dimension + 1,):
+            raise MismatchError(f"Expected [..., {parameters.dimension + 1}], got {words.shape}.")
+        if outside := first_outside(words, 0, parameters.modulus - 1):
+            raise InputError(f"The word {outside[1]} is outside 0 to {parameters.modulus - 1}.")
+        parts = words.astype(np.uint32)[..., np.newaxis, :]
+        return Ciphertext(key=self, parts=parts, noise_variance=parameters.noise_variance)
+
+    def _write(self, writer: Writer) -> Writer:
+        return self.bootstrapping.write(self._encryption.write(writer, "encryption"))
+
+    @classmethod
+    def _read(cls, reader: Reader, parameters: Parameters) -> Self:
+        _require_memory(parameters)
+        ring = parameters.lattice.basis
+        encryption = rlwe.Seeded.read(reader, "encryption", ring, (), parameters.degree)
+        return cls(encryption, BootstrappingKey.read(reader, parameters))
+
+
+class SecretKey(StoredKey[Parameters]):
+    """Decrypts, and encrypts faster and with less noise. It carries `public`."""
+
+    KIND, PARAMETERS, IS_SECRET = "FHEW secret key", Parameters, True
+
+    def __init__(self, secret: LweSecret, public: PublicKey, source: Source | None = None) -> None:
+        self.parameters = public.parameters
+        self.public = public
+        self._secret = secret
+        self._source = source or Source()
+
+    def __repr__(self) -> str:
+        return f"<FHEW secret key of public key {self.public.identity}>"
+
+    def coefficients(self) -> Array:
+        """The secret vector, in -1, 0 and 1."""
+        return self._secret.coefficients
+
+    def encrypt(self, values: Any) -> Ciphertext:
+        """As `PublicKey.encrypt`. It encrypts at the key switch's modulus, as q may be tiny."""
+        parameters, bits = self.parameters, checked_bits(values)
+        basis, messages = parameters.switching_gadget.basis, bits.reshape(-1)
+        seeded = self._secret.encrypt(basis, _quarters(basis, messages), self._source.fresh())
+        parts = round_to_modulus(basis, parameters.basis, seeded.parts)
+        error = ERROR_VARIANCE * (parameters.modulus / basis.product) ** 2
+        return Ciphertext(
+            key=self.public,
+            parts=parts.reshape(*bits.shape, *parts.shape[1:]),
+            noise_variance=error + parameters.noise.modulus_switch,
+        )
+
+    def _decoded(self, x: Ciphertext) -> tuple[Array, Array]:
+        """The nearest multiple of q/4 to each phase, and the error. The paper floors instead."""
+        if not isinstance(x, Ciphertext):
+            raise InputError(f"Expected an FHEW ciphertext, not a {type(x).__name__}.")
+        self.public.require_same(x.key)
+        q = self.parameters.modulus
+        raised = self._secret.phase(self.parameters.basis, x.parts).astype(np.int64) + q // 8
+        return raised % q // (q // 4), raised % (q // 4) - q // 8
+
+    def decrypt(self, x: Ciphertext) -> Any:
+        """The bits, in the shape that was encrypted."""
+        bits = self._decoded(x)[0]
+        if first_outside(np.reshape(bits, -1), 0, 1):
+            raise NoiseError(
+                "This ciphertext holds no bit: it is damaged, or under another secret."
+            )
+        return int(bits) if has_values(bits) and not x.shape else bits
+
+    def noise(self, x: Ciphertext) -> Any:
+        """The measured error of each phase. A bit decrypts while that is below q/8 in size."""
+        return self._decoded(x)[1]
+
+    def _write(self, writer: Writer) -> Writer:
+        digits = (self._secret.coefficients + 1)[np.newaxis]
+        return self.public._write(writer.put_residues("secret", [3], digits))
+
+    @classmethod
+    def _read(cls, reader: Reader, parameters: Parameters) -> Self:
+        digits = reader.get_residues("secret", [3], (), parameters.dimension)[0].astype(np.int8)
+        return cls(LweSecret(digits - 1), PublicKey._read(reader, parameters))
+
+
+@dataclass(frozen=True)
+class Keys:
+    secret: SecretKey
+    public: PublicKey
+
+
+def _require_memory(parameters: Parameters) -> None:
+    needed = parameters.key_sizes.in_memory
+    installed = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+    if needed > installed and not kernels.active_backend().is_dry:
+        raise ParameterError(
+            f"These keys take {needed / 1e9:.1f} GB, and this machine has {installed / 1e9:.1f}. "
+            'Use a smaller radix, or accumulator="ginx".'
+        )
+
+
+def keygen(
+    parameters: Parameters,
+    *,
+    seed: int | None = None,
+    secret: Any = None,
+    allow_insecure: bool = False,
+) -> Keys:
+    """Make a key pair. The `paper-` presets need `allow_insecure`.
+
+    With a `seed`, the keys and their later encryptions are the same on every run and backend, so
+    they are for experiments only. `secret` takes another library's ternary secret vector.
+    """
+    if not isinstance(parameters, Parameters):
+        raise ParameterError(
+            f'Expected fhew.Parameters, such as fhew.PRESETS["std128"], not {parameters!r}.'
+        )
+    parameters.require_secure(allow_insecure or parameters.allow_insecure)
+    _require_memory(parameters)
+    # Two parameter sets under one seed must not share masks and errors.
+    root = Stream.root(seed).derive("fhew", json.dumps(parameters.fields()))
+    if secret is None:
+        secret = root.derive("secret").ternary((parameters.dimension,))
+    else:
+        secret = integer_array(secret, "The secret")
+        if secret.shape != (parameters.dimension,) or first_outside(secret, -1, 1):
+            raise InputError(f"The secret must be {parameters.dimension} integers from -1 to 1.")
+        # The key's identity must differ with the secret, which only enters the other keys.
+        root = root.derive(str(secret.tolist()))
+    private = LweSecret(secret)
+    ring = rlwe.Secret(parameters.lattice, root.derive("ring").ternary((parameters.degree,)))
+
+    def source(label: str) -> Source:
+        return Source(None if seed is None else root.derive(label))
+
+    public = PublicKey(
+        ring.public_key(root.derive("public key")),
+        BootstrappingKey.generate(parameters, private, ring, root.derive("bootstrapping")),
+        source("public encryption"),
+    )
+    return Keys(SecretKey(private, public, source("secret encryption")), public)

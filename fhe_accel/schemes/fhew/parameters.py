@@ -1,0 +1,272 @@
+"""FHEW's parameters: checked once, then immutable."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields
+from functools import cached_property
+from types import MappingProxyType
+from typing import Any, NamedTuple
+
+from ...container import Reader
+from ...errors import MismatchError, ParameterError
+from ...kernels import Basis
+from ...kernels.gadget import MAX_MODULUS_BITS, Gadget
+from ...numbers import integer, is_power_of_two, ntt_primes
+from ...ring.ring import checked_degree
+from ...ring.sampling import SEED_BYTES
+from ...ring.security import LweSecurity, Security
+from ..rlwe import Lattice, variance
+
+ACCUMULATORS = ("ginx", "ap")
+#: Parameters whose gates fail more often than 2 to this power are refused.
+WORST_FAILURE_LOG2 = -30
+_MAX_DIMENSION = 4096
+#: The digits of a key switch that stores its multiples. The key doubles with each bit.
+_MAX_STORED_BITS = 8
+
+
+class KeySizes(NamedTuple):
+    """Bytes as stored, headers aside. `in_memory` is the public key with its masks expanded."""
+
+    secret: int
+    public: int
+    accumulation: int
+    switching: int
+    ciphertext: int
+    in_memory: int
+
+
+class Noise(NamedTuple):
+    """The predicted variance that each step of a bootstrap leaves in a phase modulo q."""
+
+    accumulation: float
+    key_switch: float
+    modulus_switch: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class Parameters:
+    """The defaults are the preset `std128`. The paper's symbols are in brackets.
+
+    A bit is an LWE ciphertext of `dimension` (n) modulo `modulus` (q), a power of two up to 2N.
+    The accumulator is in the ring of `degree` (N) modulo a prime of `ring_bits` (log Q), which is
+    split into its highest `digits` (dc) digits of `digit_bits` (log B_G). `accumulator` is "ginx",
+    or "ap" with digits of the mask in the `radix` (B_r).
+
+    The key switch works modulo 2^`switching_bits`, on the highest `switching_digits` digits of
+    `switching_digit_bits` (log B_ks). With `switching_bits=None` it works modulo Q, as the paper's
+    does. A count of digits that is None covers the modulus.
+
+    >>> Parameters(digits=3, digit_bits=7).failure_log2 < Parameters().failure_log2 < -64
+    True
+    """
+
+    dimension: int = 554
+    modulus: int = 2048
+    degree: int = 1024
+    ring_bits: int = 27
+    digit_bits: int = 8
+    digits: int | None = 2
+    accumulator: str = "ginx"
+    radix: int = 8
+    switching_bits: int | None = 15
+    switching_digit_bits: int = 4
+    switching_digits: int | None = 3
+    #: The security that the set must have. No bound here goes above 128 bits.
+    security_bits: int = 128
+    allow_insecure: bool = field(default=False, compare=False)
+
+    def __post_init__(self) -> None:
+        vars(self)["degree"] = checked_degree(self.degree)
+        bits = 1, MAX_MODULUS_BITS
+        ranges = {
+            "dimension": (1, _MAX_DIMENSION),
+            "modulus": (8, 2 * self.degree),
+            "radix": (2, 2 * self.degree),
+            "security_bits": (1, 1024),
+            "ring_bits": (self.degree.bit_length() + 1, MAX_MODULUS_BITS),
+            **dict.fromkeys(("digit_bits", "digits", "switching_bits", "switching_digits"), bits),
+            "switching_digit_bits": (1, _MAX_STORED_BITS),
+        }
+        for name, (low, high) in ranges.items():
+            if getattr(self, name) is not None or name not in _OPTIONAL:
+                vars(self)[name] = integer(name, getattr(self, name), low, high)
+        if not is_power_of_two(self.modulus):
+            raise ParameterError(f"modulus must be a power of two, not {self.modulus}.")
+        if self.accumulator not in ACCUMULATORS:
+            raise ParameterError(f"accumulator must be 'ginx' or 'ap', not {self.accumulator!r}.")
+        self.require_secure(self.allow_insecure)
+        if self.failure_log2 > WORST_FAILURE_LOG2:
+            source = max(Noise._fields, key=lambda name: getattr(self.noise, name))
+            raise ParameterError(
+                f"A gate would fail with probability 2^{self.failure_log2:.0f}, and the limit is "
+                f"2^{WORST_FAILURE_LOG2}. Most noise comes from the {source.replace('_', ' ')}. "
+                "Use more and smaller digits, or larger moduli."
+            )
+
+    @cached_property
+    def basis(self) -> Basis:
+        """q, the modulus of a bit."""
+        return Basis((self.modulus,))
+
+    @cached_property
+    def lattice(self) -> Lattice:
+        return Lattice(degree=self.degree, basis=Basis(ntt_primes(self.degree, [self.ring_bits])))
+
+    @cached_property
+    def gadget(self) -> Gadget:
+        return Gadget.covering(self.lattice.basis, self.digit_bits, self.digits)
+
+    @cached_property
+    def switching_gadget(self) -> Gadget:
+        bits = self.switching_bits
+        basis = self.lattice.basis if bits is None else Basis((1 << bits,))
+        return Gadget.covering(basis, self.switching_digit_bits, self.switching_digits)
+
+    @property
+    def switching_shape(self) -> tuple[int, int, int]:
+        """Coefficients, digits and multiples. Modulo Q there is room to multiply by a digit."""
+        multiples = 1 if self.switching_bits is None else 1 << self.switching_digit_bits - 1
+        return self.degree, len(self.switching_gadget), multiples
+
+    @property
+    def accumulation_shape(self) -> tuple[int, ...]:
+        """The RGSW ciphertexts of the key: coordinates by signs, or by places and digits."""
+        if self.accumulator == "ginx":
+            return self.dimension, 2
+        places = next(d for d in range(1, 64) if self.radix**d >= self.modulus)
+        return self.dimension, places, self.radix
+
+    @property
+    def products(self) -> int:
+        """The external products of one bootstrap."""
+        return math.prod(self.accumulation_shape[:2])
+
+    @property
+    def security(self) -> Security | LweSecurity:
+        """The instance with the least margin: the ring's, or the key-switching key's."""
+        modulus = self.switching_gadget.basis.product
+        lwe = LweSecurity(dimension=self.dimension, modulus_bits=math.log2(modulus))
+        ring = self.lattice.security
+        return lwe if lwe.margin_bits <= ring.margin_bits else ring
+
+    def require_secure(self, allow_insecure: bool) -> None:
+        weakest = self.security
+        if allow_insecure or (weakest.is_secure and self.security_bits <= 128):
+            return
+        problem = f"No bound here shows the {self.security_bits} bits that these parameters claim"
+        if not weakest.is_secure:
+            size = weakest.dimension if isinstance(weakest, LweSecurity) else weakest.degree
+            problem = (
+                f"A {math.ceil(weakest.modulus_bits)}-bit modulus at dimension {size} is not known "
+                f"to give 128-bit security ({weakest.source})"
+            )
+        raise ParameterError(
+            f"{problem}. Use the preset std128, or pass allow_insecure=True, which gives up the "
+            "secrecy of whatever is encrypted."
+        )
+
+    @cached_property
+    def noise(self) -> Noise:
+        def at_q(added: float, basis: Basis) -> float:
+            return added * (self.modulus / basis.product) ** 2
+
+        # Each of GINX's two keys for a ternary coordinate holds a 1 a third of the time.
+        energy = 1 / 3 if self.accumulator == "ginx" else 1
+        product = variance.external_product(self.gadget, self.degree, message_energy=energy)
+        switch = variance.key_switch(self.switching_gadget, self.degree, self.switching_shape[2])
+        if self.switching_bits is not None:
+            switch += variance.rounding(self.degree)
+        return Noise(
+            accumulation=at_q(self.products * product, self.lattice.basis),
+            key_switch=at_q(switch, self.switching_gadget.basis),
+            modulus_switch=variance.rounding(self.dimension),
+        )
+
+    @property
+    def noise_variance(self) -> float:
+        """Of a gate's result, modulo q."""
+        return sum(self.noise)
+
+    @property
+    def failure_log2(self) -> float:
+        """log2 of the predicted chance that a gate on two other gates' results is wrong."""
+        return variance.tail_log2(self.modulus / 8, 2 * self.noise_variance)
+
+    @property
+    def depth(self) -> float:
+        """Every gate bootstraps, so there is no limit."""
+        return math.inf
+
+    @property
+    def key_sizes(self) -> KeySizes:
+        ring, switching = self.lattice.basis, self.switching_gadget.basis
+        words = math.prod(self.accumulation_shape) * 2 * len(self.gadget) * self.degree
+        entries = math.prod(self.switching_shape)
+        return KeySizes(
+            secret=self.dimension // 4,
+            public=self.degree * self.ring_bits // 8,
+            accumulation=words * self.ring_bits // 8 + self.dimension * SEED_BYTES,
+            switching=entries * (switching.product - 1).bit_length() // 8,
+            ciphertext=(self.dimension + 1) * (self.modulus - 1).bit_length() // 8,
+            in_memory=2 * words * ring.dtype.itemsize
+            + entries * (self.dimension + 1) * switching.dtype.itemsize,
+        )
+
+    def fields(self) -> dict[str, Any]:
+        """What a container stores of these parameters. Zero stands for None."""
+        return {
+            entry.name: getattr(self, entry.name) or 0 for entry in fields(self) if entry.compare
+        }
+
+    @classmethod
+    def read(cls, reader: Reader, *, allow_insecure: bool) -> "Parameters":
+        names = [entry.name for entry in fields(cls) if entry.compare]
+        stored: dict[str, Any] = {
+            name: reader.field(name, str if name == "accumulator" else int) or None
+            for name in names
+        }
+        return cls(**stored, allow_insecure=allow_insecure)
+
+    def require_equal(self, other: "Parameters") -> None:
+        for name, ours in self.fields().items():
+            if ours != (theirs := other.fields()[name]):
+                raise MismatchError(f"The parameters differ: {name} is {ours} against {theirs}.")
+
+
+_OPTIONAL = ("digits", "switching_bits", "switching_digits")
+
+
+def _paper(claim: int, n: int, q: int, degree: int, bits: int, base: int, radix: int) -> Parameters:
+    """A row of Table 1. Its B_ks of 25 becomes 32, since our digits are runs of bits."""
+    parameters = Parameters(
+        dimension=n,
+        modulus=q,
+        degree=degree,
+        ring_bits=bits,
+        digit_bits=base,
+        digits=None,
+        accumulator="ap",
+        radix=radix,
+        switching_bits=None,
+        switching_digit_bits=5,
+        switching_digits=None,
+        security_bits=claim,
+        allow_insecure=True,
+    )
+    vars(parameters)["allow_insecure"] = False  # So that keygen asks for permission.
+    return parameters
+
+
+PRESETS: Mapping[str, Parameters] = MappingProxyType(
+    {
+        "std128": Parameters(),
+        "std128-ap": Parameters(accumulator="ap", radix=13, digit_bits=7, digits=3),
+        "paper-medium": _paper(128, 256, 512, 1024, 27, 9, 23),
+        "paper-std128-ap": _paper(128, 512, 512, 1024, 27, 9, 23),
+        "paper-std192": _paper(192, 512, 512, 2048, 37, 13, 23),
+        "paper-std256": _paper(256, 1024, 1024, 2048, 29, 10, 32),
+        "paper-std192q": _paper(192, 1024, 1024, 2048, 35, 12, 32),
+        "paper-std256q": _paper(256, 1024, 1024, 2048, 27, 7, 32),
+    }
+)
