@@ -62,10 +62,12 @@ def plan(source: Basis, target: Basis, factor: int = 1, divisor: int = 1) -> Pla
 
 
 @lru_cache(maxsize=1024)
-def exact_plan(source: Basis, target: Basis) -> Plan:
+def exact_plan(source: Basis, target: Basis, factor: int = 1, divisor: int = 1) -> Plan:
+    """For convert_exact(factor x) / divisor."""
     weights, (offset,) = _lift(source, GUARD, -source.product)
     guard = Constants(weights, GUARD.residues(offset + GUARD.product // 2))
-    return Plan(_digits(source, GUARD.product), guard, _lift(source, target, GUARD.product, True))
+    digits = _digits(source, factor * GUARD.product)
+    return Plan(digits, guard, _lift(source, target, divisor * GUARD.product, True))
 
 
 def quotients(basis: Basis, factor: int, divisor: int) -> tuple[int, ...]:
@@ -76,7 +78,8 @@ def digit_runs(limbs: int, digit_limbs: int) -> list[slice]:
     return [slice(start, start + digit_limbs) for start in range(0, limbs, digit_limbs)]
 
 
-def _follow(steps: Plan, source: Basis, target: Basis, x: Array) -> Array:
+def follow(steps: Plan, source: Basis, target: Basis, x: Array) -> Array:
+    """RNSconv (Poseidon, Eq. 1) with a plan's constants."""
     digits = scale(source, x, *steps.digits)
     if steps.guard:
         digits = np.concatenate([digits, combine(source, GUARD, digits, *steps.guard)], axis=-2)
@@ -87,7 +90,7 @@ def _follow(steps: Plan, source: Basis, target: Basis, x: Array) -> Array:
 @composite
 def convert(source: Basis, target: Basis, x: Array) -> Array:
     """lift(x) in the target basis. From one limb, that is exactly its centred value."""
-    return _follow(plan(source, target), source, target, x)
+    return follow(plan(source, target), source, target, x)
 
 
 @composite
@@ -97,7 +100,7 @@ def convert_exact(source: Basis, target: Basis, x: Array) -> Array:
     That is centre(x, Q) whenever its size is below (1 - limbs/m) Q/2, and otherwise it may be the
     representative just beyond the other end. All moduli are odd.
     """
-    return _follow(exact_plan(source, target), source, target, x)
+    return follow(exact_plan(source, target), source, target, x)
 
 
 @composite
@@ -107,7 +110,7 @@ def divide(kept: Basis, dropped: Basis, x_kept: Array, x_dropped: Array, factor:
     That is factor x / D rounded to the nearest integer when one limb is dropped, and within
     half the number of dropped limbs of it otherwise.
     """
-    rounding = _follow(plan(dropped, kept, factor, -dropped.product), dropped, kept, x_dropped)
+    rounding = follow(plan(dropped, kept, factor, -dropped.product), dropped, kept, x_dropped)
     scaled = scale(kept, x_kept, quotients(kept, factor, dropped.product), kept.residues(0))
     return add(kept, scaled, rounding)
 

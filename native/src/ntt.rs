@@ -92,6 +92,10 @@ impl Row for u64 {
 }
 
 impl Table {
+    pub fn q(&self) -> u64 {
+        self.modulus.q
+    }
+
     pub fn transform<W: Row, const FORWARD: bool>(&self, path: Path, row: &mut [W]) {
         let (path, q, side) = (path.for_length(row.len()), self.modulus.q, usize::from(!FORWARD));
         match &self.method {

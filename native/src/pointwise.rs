@@ -172,10 +172,20 @@ pub fn dot_lazy<B: Operand<u32>>(
     offset: u64,
     out: &mut [u32],
 ) {
+    dot_from(path, q, terms, Some(offset as u32), out)
+}
+
+/// As `dot_lazy`. Without a `start`, the products are added to `out`.
+pub fn dot_from<B: Operand<u32>>(
+    path: Path,
+    q: u64,
+    terms: &[(&[u32], B)],
+    mut start: Option<u32>,
+    out: &mut [u32],
+) {
     // Up to fifteen products below 2^60 fit a sum. Fewer rows at once suit the prefetcher.
     const GROUP: usize = 8;
     let path = path.for_length(out.len());
-    let mut start = Some(offset as u32);
     for group in terms.chunks(GROUP) {
         macro_rules! unrolled {
             ($($count:literal)+) => {
@@ -202,8 +212,7 @@ fn dot_vectors<L: Products, B: Operand<u32>, const TERMS: usize>(
     out: &mut [u32],
 ) {
     let terms: [_; TERMS] = std::array::from_fn(|term| terms[term]);
-    let (one, carry) = (l.factor(1, q), l.factor((1 << 32) % q, q));
-    let (twice_q, q) = (l.splat(2 * q as u32), l.splat(q as u32));
+    let reduce = reduce_sum(l, q);
     for (number, out) in out.chunks_exact_mut(L::COUNT).enumerate() {
         let column = number * L::COUNT;
         let mut sum = l.widen(match start {
@@ -213,10 +222,21 @@ fn dot_vectors<L: Products, B: Operand<u32>, const TERMS: usize>(
         for (a, b) in terms {
             sum = l.mul_add(sum, l.load(&a[column..]), b.vector(l, column));
         }
+        l.store(out, reduce(sum));
+    }
+}
+
+/// The full reduction of any 64-bit sums modulo `q < 2^30`.
+#[inline(always)]
+pub fn reduce_sum<L: Products>(l: L, q: u64) -> impl Fn(L::Sum) -> L::Vector {
+    let (one, carry) = (l.factor(1, q), l.factor((1 << 32) % q, q));
+    let (twice_q, q) = (l.splat(2 * q as u32), l.splat(q as u32));
+    #[inline(always)]
+    move |sum| {
         let [low, high] = l.halves(sum);
         let low = l.sub(low, l.mul_low(l.mul_high(low, one.companion), q));
         let total = l.add(low, l.mul_lazy(high, carry, q));
-        l.store(out, l.reduce(l.reduce(total, twice_q), q));
+        l.reduce(l.reduce(total, twice_q), q)
     }
 }
 

@@ -1,5 +1,94 @@
-from .engine import Engine
+"""The native form of `kernels.slots`."""
+
+from functools import lru_cache
+
+import numpy as np
+
+from ...kernels import Array, Basis, rns
+from ...kernels.slots import Gadget, permutation, without
+from .. import _native
+from .engine import DECLINED, Engine, aligned, is_lazy, rows_of
+from .rings import ntt_table
+
+
+def _lift(
+    degree: int, source: Basis, lifted: Basis, target: Basis, plan: rns.Plan, own: dict[int, int]
+) -> "_native.slots.Lift":
+    """The `lifted` limbs go by the plan, and a prime in `own` keeps that multiple of its limb."""
+    row = source.moduli.index
+    others = without(target, lifted) if lifted else Basis(())
+    sums = {sum_[0]: sum_ for sum_ in zip(others, *plan.target, strict=True)}
+    return _native.slots.Lift(
+        [
+            (row(q), ntt_table(q, degree), f, c)
+            for q, f, c in zip(lifted, *plan.digits, strict=True)
+        ],
+        next(zip(rns.GUARD, *plan.guard, strict=True)) if plan.guard else None,
+        [
+            (ntt_table(p, degree), sums.get(p), (row(p), own[p]) if p in own else None)
+            for p in target
+        ],
+    )
+
+
+@lru_cache(maxsize=1024)
+def _rescaling(degree: int, source: Basis, target: Basis, factor: int) -> "_native.slots.Lift":
+    dropped = without(source, target)
+    factor *= without(target, source).product
+    quotients = zip(target, rns.quotients(target, factor, dropped.product), strict=True)
+    own = {p: quotient for p, quotient in quotients if p in source.moduli}
+    if dropped:
+        plan = rns.exact_plan(dropped, target, factor, -dropped.product)
+    else:
+        plan = rns.plan(dropped, dropped)
+    return _lift(degree, source, dropped, target, plan, own)
+
+
+@lru_cache(maxsize=256)
+def _raisings(degree: int, gadget: Gadget) -> list["_native.slots.Lift"]:
+    lifts = []
+    for digit in gadget.digits:
+        plan, own = rns.plan(digit, without(gadget.extended, digit)), dict.fromkeys(digit, 1)
+        lifts.append(_lift(degree, gadget.basis, digit, gadget.extended, plan, own))
+    return lifts
 
 
 class Slots(Engine):
-    """Kernels that only CKKS uses."""
+    def permute(self, basis: Basis, x: Array, exponent: int) -> Array:
+        sources = permutation(x.shape[-1], exponent)
+        if basis.dtype != np.uint32:
+            return x.astype(basis.dtype, copy=False).take(sources, axis=-1)
+        out = aligned(x.shape, np.uint32)
+        _native.slots.gather(self._engine, sources, rows_of(x, np.uint32), out)
+        return out
+
+    def rescale(self, source: Basis, target: Basis, x: Array, factor: int) -> Array:
+        if not is_lazy(source, target):
+            return DECLINED
+        *batch, _, degree = x.shape
+        lift, x = _rescaling(degree, source, target, factor), rows_of(x, np.uint32)
+        out = aligned((*batch, len(target), degree), np.uint32)
+        for index in np.ndindex(*batch):
+            lift.apply(self._engine, x[index], out[index])
+        return out
+
+    def mod_up(self, gadget: Gadget, x: Array) -> Array:
+        if not is_lazy(gadget.extended):
+            return DECLINED
+        degree, x = x.shape[-1], rows_of(x, np.uint32)
+        out = aligned((len(gadget.digits), len(gadget.extended), degree), np.uint32)
+        for lift, digit in zip(_raisings(degree, gadget), out, strict=True):
+            lift.apply(self._engine, x, digit)
+        return out
+
+    def inner_product(
+        self, basis: Basis, weights: Array, ciphertexts: Array, addend: Array
+    ) -> Array:
+        if not is_lazy(basis):
+            return DECLINED
+        out = aligned((len(basis), 2, weights.shape[-1]), np.uint32)
+        weights, ciphertexts, addend = (
+            rows_of(operand, np.uint32) for operand in (weights, ciphertexts, addend)
+        )
+        _native.slots.inner_product(self._engine, basis.moduli, weights, ciphertexts, addend, out)
+        return out.swapaxes(0, 1)
