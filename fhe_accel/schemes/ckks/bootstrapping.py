@@ -1,0 +1,203 @@
+"""Fully packed bootstrapping.
+
+1. SlotToCoeff moves the values z into the coefficients, and ends at the base modulus q.
+2. ModRaise reads that ciphertext modulo the whole chain. Its phase is then q (I + z / ratio), for
+   an unknown integer polynomial I.
+3. CoeffToSlot moves I + z / ratio back into the slots.
+4. EvalMod removes I, by ratio sin(2 pi x) / (2 pi), which is z to within 6.6 z^3 / ratio^2.
+
+Poseidon's packed bootstrapping starts with three levels to spare, and step 1 spends them. Doing it
+first makes it cheap, bounds the error by the values alone, and lets real values skip half of
+step 4. ModRaise runs under a sparse secret (Bossuat et al., 2022), which keeps I small.
+"""
+
+import math
+from dataclasses import replace
+from functools import cache, cached_property
+
+import numpy as np
+from numpy.polynomial import chebyshev
+
+from ... import kernels
+from ...errors import InputError
+from ...kernels import Array, Basis, slots
+from . import dft
+from .chebyshev import chebyshev_series
+from .ciphertext import Ciphertext, sum_of_products
+from .estimate import Estimate, checked_bound
+from .linear import LinearTransform
+from .parameters import (
+    COEFF_TO_SLOT_LEVELS,
+    EVAL_MOD_LEVELS,
+    MESSAGE_RATIO,
+    SLOT_TO_COEFF_LEVELS,
+    SPARSE_WEIGHT,
+    Parameters,
+)
+from .switching import Samples
+
+#: What a bootstrap takes for granted if no bound is declared. It covers the complex unit square.
+DEFAULT_BOUND = 2.0
+MAX_BOUND = 2.0**24
+#: The phase over q is a sum of 1 + weight terms, each at most 1/2. The cosine's shift adds 1/4.
+_REACH = (SPARSE_WEIGHT + 1) / 2 + 0.25
+_DOUBLINGS, _COSINE_DEGREE = 2, 56
+
+
+def sparse_gadget(parameters: Parameters) -> slots.Gadget:
+    """For the switch to the sparse secret, whose key must have a small modulus."""
+    base = parameters.at(parameters.bottom).basis
+    digits = tuple(Basis((q,)) for q in base)
+    return slots.Gadget(base, base + Basis(parameters.special_moduli[-1:]), digits)
+
+
+@cache
+def _cosine() -> Array:
+    """cos(2 pi reach u / 2^doublings) on [-1, 1]. Its odd coefficients are zero."""
+    series = chebyshev.chebinterpolate(
+        lambda u: np.cos(math.tau * _REACH * u / 2**_DOUBLINGS), _COSINE_DEGREE
+    )
+    series[1::2] = 0
+    return series
+
+
+class Circuit:
+    """The public part of bootstrapping that depends on the parameters alone."""
+
+    def __init__(self, parameters: Parameters) -> None:
+        self.parameters = parameters
+        self.base = parameters.at(parameters.bottom)
+        self._by_bound: dict[int, list[LinearTransform]] = {}
+
+    def _transforms(self, matrices: list[Array], gain: float) -> list[LinearTransform]:
+        share = gain ** (1 / len(matrices))
+        return [LinearTransform(share * matrix, self.parameters) for matrix in matrices]
+
+    def slot_to_coeff_factors(self, bound: int) -> list[LinearTransform]:
+        """They also divide by the bound. Those of the last bound are kept."""
+        if (factors := self._by_bound.get(bound)) is None:
+            gain = self.base.basis.product / (MESSAGE_RATIO * bound * self.base.scale)
+            matrices = dft.decoding_factors(self.parameters.slots, SLOT_TO_COEFF_LEVELS)
+            factors = self._transforms(matrices, gain)
+            self._by_bound = {bound: factors}
+        return factors
+
+    @cached_property
+    def coeff_to_slot_factors(self) -> list[LinearTransform]:
+        """They also divide by the reach, and by the 2 that adding a conjugate brings."""
+        parameters = self.parameters
+        gain = parameters.at(parameters.top).scale / self.base.basis.product
+        gain /= 2 * _REACH * math.sqrt(parameters.slots)
+        return self._transforms(dft.encoding_factors(parameters.slots, COEFF_TO_SLOT_LEVELS), gain)
+
+    def rotations(self) -> dict[int, int]:
+        """The steps that need a key, each with the highest level at which it is taken."""
+        factors = self.slot_to_coeff_factors(int(DEFAULT_BOUND)), self.coeff_to_slot_factors
+        needs = [
+            (top - number, step)
+            for top, transforms in zip((0, self.parameters.top), factors, strict=True)
+            for number, transform in enumerate(transforms)
+            for step in transform.rotations
+        ]
+        return {step: level for level, step in sorted(needs)}
+
+    def error(self, bound: int) -> float:
+        """The modelled deviation that a bootstrap adds, for values spread up to the bound."""
+        parameters = self.parameters
+        # Rounding in T_2 weighs most: the cosine's slope in it is (frequency / 2)^2.
+        slope = (math.tau * _REACH) ** 2 / 4 / math.tau / 2**_DOUBLINGS
+        inner = slope * parameters.rounding_error(parameters.levels + EVAL_MOD_LEVELS - 1)
+        curvature = math.tau**2 / 6 / MESSAGE_RATIO**2 / math.sqrt(7)
+        return bound * math.hypot(
+            MESSAGE_RATIO * inner, curvature, 3 * parameters.switching_error(0)
+        )
+
+
+class Bootstrapper:
+    """The circuit with its keys. Between its steps, ciphertexts lie outside the public levels."""
+
+    def __init__(self, circuit: Circuit, to_sparse: Samples, from_sparse: Samples) -> None:
+        self.circuit, self.parameters = circuit, circuit.parameters
+        self.to_sparse, self.from_sparse = to_sparse, from_sparse
+
+    @staticmethod
+    def _through(transforms: list[LinearTransform], x: Ciphertext) -> Ciphertext:
+        for transform in transforms:
+            x = replace(x, parts=transform.applied(x), level=x.level - 1)
+        return x
+
+    def slot_to_coeff(self, x: Ciphertext, bound: int) -> Ciphertext:
+        slots_shape = (self.parameters.slots,)
+        x = replace(x, estimate=Estimate(), shape=slots_shape, is_real=False, seed=None)
+        return self._through(self.circuit.slot_to_coeff_factors(bound), x.rescale(0))
+
+    def mod_raise(self, x: Ciphertext) -> Ciphertext:
+        base, top = x.basis, self.parameters.at(self.parameters.top)
+        gadget, key = sparse_gadget(self.parameters), self.to_sparse.parts
+        sparse = slots.switch_key(gadget, base, x.parts[1], key, x.parts[:1])
+        lifted = kernels.convert_exact(base, top.basis, kernels.intt(base, sparse))
+        raised, key = kernels.ntt(top.basis, lifted), self.from_sparse.at(top)
+        parts = slots.switch_key(top.gadget, top.basis, raised[1], key, raised[:1])
+        return replace(x, parts=parts, level=self.parameters.top)
+
+    def coeff_to_slot(self, x: Ciphertext) -> tuple[Ciphertext, Ciphertext]:
+        """The lower and the upper half of the coefficients, over q and the reach."""
+        x = self._through(self.circuit.coeff_to_slot_factors, x)
+        conjugate = x.conjugate()
+        return x + conjugate, (conjugate - x) * 1j
+
+    def eval_mod(self, x: Ciphertext, bound: int) -> Ciphertext:
+        """sin(2 pi t) is cos(2 pi (t - 1/4)), which comes from a narrower cosine by doubling."""
+        y = chebyshev_series(x - 0.25 / _REACH, _cosine())
+        for _ in range(_DOUBLINGS - 1):
+            y = sum_of_products(y.level, [(y * 2, y)], constant=-1.0)
+        # The last level's scale is so chosen that its product comes down ratio / (2 pi) too large.
+        gain = y.scale / self.parameters.factor_scale(y.level)
+        return sum_of_products(y.level, [(y * (2 * bound), y)], constant=-float(gain * bound))
+
+    def _settle(self, x: Ciphertext, bound: float | None) -> tuple[int, Estimate]:
+        """The power of two that the values are divided by, and the result's estimate."""
+        if bound is None:
+            bound = DEFAULT_BOUND if x.bound is None else x.bound
+        else:
+            bound = checked_bound(bound)
+        if bound > MAX_BOUND:
+            raise InputError(
+                f"Bootstrapping takes values up to {MAX_BOUND:.3g}, and these may reach "
+                f"{bound:.3g}. Declare a tighter range with bootstrap(bound=...)."
+            )
+        power = 1 << (math.ceil(max(bound, 1)) - 1).bit_length()
+        return power, replace(x.estimate, bound=bound).with_error(self.circuit.error(power))
+
+    def _halves(self, x: Ciphertext, bound: int) -> tuple[Ciphertext, Ciphertext]:
+        return self.coeff_to_slot(self.mod_raise(self.slot_to_coeff(x, bound)))
+
+    def refresh(self, x: Ciphertext, bound: float | None) -> Ciphertext:
+        power, estimate = self._settle(x, bound)
+        real, imaginary = self._halves(x, power)
+        y = self.eval_mod(real, power)
+        if not x.is_real:
+            y += self.eval_mod(imaginary, power) * 1j
+        return x.derived("A bootstrap", parts=y.parts, level=y.level, estimate=estimate)
+
+    def refresh_pair(
+        self, a: Ciphertext, b: Ciphertext, bound: float | None
+    ) -> tuple[Ciphertext, Ciphertext]:
+        power = max(self._settle(x, bound)[0] for x in (a, b))
+        halves = self._halves(replace(a, shape=()) + replace(b, shape=()) * 1j, power)
+
+        def finished(x: Ciphertext, half: Ciphertext) -> Ciphertext:
+            y = self.eval_mod(half, power)
+            estimate = self._settle(x, bound)[1].with_error(self.circuit.error(power))
+            return x.derived("A bootstrap", parts=y.parts, level=y.level, estimate=estimate)
+
+        return finished(a, halves[0]), finished(b, halves[1])
+
+
+def bootstrap_pair(
+    a: Ciphertext, b: Ciphertext, bound: float | None = None
+) -> tuple[Ciphertext, Ciphertext]:
+    """Refresh two ciphertexts of real values in one bootstrap, that of a + i b."""
+    if not all(isinstance(x, Ciphertext) and x.is_real for x in (a, b)):
+        raise InputError("bootstrap_pair takes two CKKS ciphertexts of real values.")
+    return a.key.bootstrapper().refresh_pair(a, b, bound)

@@ -1,0 +1,404 @@
+"""CKKS ciphertexts, and Poseidon's basic operations on them (Section II-A)."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from fractions import Fraction
+from functools import reduce
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ... import files, kernels
+from ...container import Reader, Writer
+from ...errors import InputError, MismatchError, NoiseError
+from ...kernels import Array, Basis, slots
+from ...numbers import integer
+from . import encoder
+from .estimate import Estimate, checked_bound, plain
+from .parameters import Level, Parameters
+from .switching import Samples
+
+if TYPE_CHECKING:
+    from .keys import PublicKey
+
+KIND = "CKKS ciphertext"
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Ciphertext:
+    """An encrypted array of real or complex numbers. No operation changes its operands.
+
+    `+`, `-` and `*` work slot by slot, with ciphertexts and plain numbers or arrays. Shapes must be
+    equal, unless one is a scalar, which acts on every slot. `/` takes a plain divisor, and `**` a
+    positive integer. A product is rescaled at once, which spends a level unless the factor is an
+    integer. Operands at different levels meet at the lower one.
+    """
+
+    key: PublicKey
+    #: `[2, limb, coefficient]`, in NTT form.
+    parts: Array
+    #: How many more products it allows.
+    level: int
+    shape: tuple[int, ...]
+    is_real: bool
+    estimate: Estimate
+    #: The seed that part 1 grew from, while that is still so. It halves the stored size.
+    seed: bytes | None = None
+
+    __array_ufunc__ = None  # So `array * ciphertext` comes here, not to NumPy.
+
+    def __post_init__(self) -> None:
+        self.parts.setflags(write=False)
+
+    @property
+    def parameters(self) -> Parameters:
+        return self.key.parameters
+
+    @property
+    def _here(self) -> Level:
+        return self.parameters.at(self.level)
+
+    @property
+    def basis(self) -> Basis:
+        return self._here.basis
+
+    @property
+    def limbs(self) -> int:
+        return len(self.basis)
+
+    @property
+    def scale(self) -> int:
+        return self._here.scale
+
+    @property
+    def bound(self) -> float | None:
+        """The size that no slot exceeds, if that follows from declared bounds."""
+        return self.estimate.bound if self.estimate.declared else None
+
+    @property
+    def estimated_error(self) -> float:
+        """The modelled deviation of a slot's error. It needs no secret."""
+        return self.estimate.error
+
+    def __repr__(self) -> str:
+        return (
+            f"<CKKS ciphertext of shape {self.shape}: degree {self.parameters.degree}, level "
+            f"{self.level}, {self.limbs} limbs, error about {self.estimated_error:.1e}>"
+        )
+
+    def __bool__(self) -> bool:
+        raise InputError("A ciphertext has no truth value. Decrypt it first.")
+
+    def coefficients(self) -> Array:
+        """The `[part, limb, coefficient]` residues, not in NTT form."""
+        return kernels.intt(self.basis, self.parts)
+
+    def require_levels(self, operation: str, needed: int) -> None:
+        if self.level < needed:
+            remedy = "Bootstrap first" if self.parameters.bootstrapping else "Use more levels"
+            raise NoiseError(
+                f"{operation} needs {needed} level{'s' * (needed > 1)}, and this ciphertext has "
+                f"{self.level} left of its parameters' {self.parameters.levels}. {remedy}."
+            )
+
+    def derived(self, operation: str, **changes: Any) -> Ciphertext:
+        """The result of an operation, refused if declared bounds show that it would be wrong."""
+        result = replace(self, seed=None, **changes)
+        if (bound := result.bound) is not None:
+            capacity = Fraction(result.basis.product, 2 * result.scale)
+            if 1.001 * bound >= capacity:
+                raise NoiseError(
+                    f"{operation} may reach {bound:.3g}, and level {result.level} holds values up "
+                    f"to 2^{math.log2(int(capacity) or 1):.0f}. Declare a tighter range with "
+                    "x.within(bound), or use more base_bits or levels."
+                )
+            if result.estimated_error > max(bound, 1):
+                raise NoiseError(
+                    f"{operation} leaves an error of about {result.estimated_error:.3g} on values "
+                    f"up to {bound:.3g}. Use a larger scale_bits."
+                )
+        return result
+
+    def within(self, bound: float) -> Ciphertext:
+        """The same ciphertext, with your word that no slot is above `bound` in size."""
+        estimate = replace(self.estimate, bound=checked_bound(bound), declared=True)
+        return self.derived("This ciphertext", estimate=estimate)
+
+    def _common_shape(self, shape: tuple[int, ...]) -> tuple[int, ...]:
+        if self.shape and shape and self.shape != shape:
+            raise MismatchError(
+                f"The shapes {self.shape} and {shape} differ, and neither is a scalar."
+            )
+        return self.shape or shape
+
+    def _meeting(self, other: Ciphertext) -> tuple[Ciphertext, Ciphertext]:
+        self.key.require_same(other.key)
+        shape, level = self._common_shape(other.shape), min(self.level, other.level)
+        both = {"shape": shape, "is_real": self.is_real and other.is_real}
+        first = self.rescale(level).derived("An operand", **both)
+        return first, first if other is self else other.rescale(level)
+
+    def _plain_operand(self, operand: Any) -> tuple[Ciphertext, Array]:
+        values = encoder.checked_values(operand, self.parameters.slots)
+        is_real = self.is_real and not np.iscomplexobj(values)
+        return replace(self, shape=self._common_shape(values.shape), is_real=is_real), values
+
+    def _encoded(self, values: Array, scale: Fraction | int) -> Array:
+        if encoder.magnitude(values) > 2.0**500:
+            raise InputError(f"The value {encoder.magnitude(values):.3g} is too large to encode.")
+        return encoder.encode(self.basis, encoder.fill_slots(values, self.parameters.slots), scale)
+
+    def _sum(self, other: Ciphertext, kernel: Callable[[Basis, Array, Array], Array]) -> Ciphertext:
+        a, b = self._meeting(other)
+        parts = kernel(a.basis, a.parts, b.parts)
+        return a.derived("A sum", parts=parts, estimate=a.estimate.plus(b.estimate))
+
+    def __add__(self, other: Any) -> Ciphertext:
+        """HAdd."""
+        if isinstance(other, Ciphertext):
+            return self._sum(other, kernels.add)
+        x, values = self._plain_operand(other)
+        if values.ndim == 0 and not np.iscomplexobj(values):
+            body = _affine(x.basis, x.parts[0], 1, round(Fraction(float(values)) * x.scale))
+        else:
+            body = kernels.add(x.basis, x.parts[0], x._encoded(values, x.scale))
+        estimate = x.estimate.plus(plain(encoder.magnitude(values)))
+        return x.derived("A sum", parts=np.stack([body, x.parts[1]]), estimate=estimate)
+
+    __radd__ = __add__
+
+    def __sub__(self, other: Any) -> Ciphertext:
+        if isinstance(other, Ciphertext):
+            return self._sum(other, kernels.subtract)
+        difference: Ciphertext = self + -encoder.checked_values(other, self.parameters.slots)
+        return difference
+
+    def __rsub__(self, other: Any) -> Ciphertext:
+        return (-self).__add__(other)
+
+    def __neg__(self) -> Ciphertext:
+        return self * -1
+
+    def __mul__(self, other: Any) -> Ciphertext:
+        """CMult or PMult, and then Rescale."""
+        if isinstance(other, Ciphertext):
+            a, b = self._meeting(other)
+            return sum_of_products(a.level, [(a, b)])
+        x, values = self._plain_operand(other)
+        size = encoder.magnitude(values)
+        if values.ndim == 0 and values == np.round(values):
+            # Integers, and i as X^(N/2), are exact at scale 1.
+            parts = _affine(x.basis, x.parts, int(values.real), 0)
+            if values.imag:
+                turned = kernels.multiply(x.basis, x.parts, x._encoded(np.array(1j), 1))
+                parts = kernels.add(x.basis, parts, _affine(x.basis, turned, int(values.imag), 0))
+            return x.derived("A product", parts=parts, estimate=x.estimate.times(plain(size)))
+        x.require_levels("A product", 1)
+        if values.ndim == 0 and not np.iscomplexobj(values):
+            return sum_of_products(x.level, [], [(float(values), x)])
+        scale, below = x.parameters.factor_scale(x.level), x.parameters.at(x.level - 1)
+        product = kernels.multiply(x.basis, x.parts, x._encoded(values, scale))
+        estimate = x.estimate.times(plain(size, math.sqrt(x.parameters.degree / 12) / scale))
+        return x.derived(
+            "A product",
+            parts=slots.rescale(x.basis, below.basis, product, 1),
+            level=x.level - 1,
+            estimate=estimate.with_error(x.parameters.rounding_error(x.level - 1)),
+        )
+
+    __rmul__ = __mul__
+
+    def __truediv__(self, other: Any) -> Ciphertext:
+        if isinstance(other, Ciphertext):
+            raise InputError("CKKS cannot divide by a ciphertext. Evaluate a polynomial for 1/x.")
+        values = encoder.checked_values(other, self.parameters.slots)
+        if not values.all():
+            raise InputError("The divisor holds a zero.")
+        return self * (1 / values)
+
+    def __pow__(self, exponent: int) -> Ciphertext:
+        exponent = integer("The exponent", exponent, 1)
+        self.require_levels(f"A power of {exponent}", (exponent - 1).bit_length())
+        powers = [self]
+        while 1 << len(powers) <= exponent:
+            powers.append(powers[-1] * powers[-1])
+        first, *rest = (power for bit, power in enumerate(powers) if exponent >> bit & 1)
+        return math.prod(rest, start=first)
+
+    def rescale(self, level: int | None = None) -> Ciphertext:
+        """The same values at a lower level, and at its scale. By default one level is dropped."""
+        if level is None:
+            self.require_levels("A rescale", 1)
+        level = integer("The level", self.level - 1 if level is None else level, 0, self.level)
+        if level == self.level:
+            return self
+        target = self.parameters.at(level)
+        # Limbs are simply left out, as long as the integer factor still sets the scale precisely.
+        needed = target.basis.product * self.scale // 2
+        limbs = next((n for n in range(1, self.limbs) if self.basis[:n].product > needed), None)
+        source = self.basis[:limbs]
+        factor = Fraction(target.scale * source.product, self.scale * target.basis.product)
+        return self.derived(
+            "A rescale",
+            parts=slots.rescale(source, target.basis, self.parts[:, :limbs], round(factor)),
+            level=level,
+            estimate=self.estimate.with_error(self.parameters.rounding_error(level)),
+        )
+
+    def rotate(self, steps: int) -> Ciphertext:
+        """Move slot i + `steps` to slot i. All N/2 slots are one cycle."""
+        steps = integer("A rotation", steps)
+        if (exponent := encoder.rotation_exponent(self.parameters.degree, steps)) == 1:
+            return self
+        key = self.key.rotation_key(steps, self.level)
+        return self._switched(slots.rotate(self._here.gadget, self.parts, key, exponent))
+
+    def rotations(self, steps: Iterable[int]) -> list[Ciphertext]:
+        """`[x.rotate(k) for k in steps]`, bit for bit, with one hoisted ModUp for them all."""
+        if not isinstance(steps, Iterable):
+            raise InputError(f"rotations takes a list of steps, not {steps!r}.")
+        rotated = self.raised_rotations([integer("A rotation", k) for k in steps])
+        gadget = self._here.gadget
+        return [self._switched(slots.rescale(gadget.extended, self.basis, x, 1)) for x in rotated]
+
+    def raised_rotations(self, steps: Sequence[int]) -> list[Array]:
+        """The parts of each rotation before ModDown: P times too large, on the extended basis."""
+        gadget, count = self._here.gadget, self.parameters.slots
+        keys = {k: self.key.rotation_key(k, self.level) for k in steps if k % count}
+        raised = slots.rescale(gadget.basis, gadget.extended, self.parts, 1)
+        rotated = {}
+        if keys:
+            digits = slots.mod_up(gadget, self.parts[1])
+            for k, key in keys.items():
+                switched = slots.inner_product(gadget.extended, digits, key, raised[:1])
+                exponent = encoder.rotation_exponent(self.parameters.degree, k)
+                rotated[k] = slots.permute(gadget.extended, switched, exponent)
+        return [rotated.get(k, raised) for k in steps]
+
+    def conjugate(self) -> Ciphertext:
+        exponent = encoder.conjugation_exponent(self.parameters.degree)
+        key = self.key.conjugation_key(self.level)
+        return self._switched(slots.rotate(self._here.gadget, self.parts, key, exponent))
+
+    def _switched(self, parts: Array) -> Ciphertext:
+        estimate = self.estimate.with_error(self.parameters.switching_error(self.level))
+        return self.derived("A rotation", parts=parts, estimate=estimate)
+
+    def bootstrap(self, bound: float | None = None) -> Ciphertext:
+        """The same values at level `parameters.levels`. No secret takes part.
+
+        No slot may be above `bound` in size, and the error grows with it. It defaults to the
+        ciphertext's declared bound, or to 2. Decryption refuses a result that shows it was wrong.
+        """
+        return self.key.bootstrapper().refresh(self, bound)
+
+    def to_bytes(self) -> bytes:
+        writer = Writer(
+            KIND,
+            **self.parameters.stored(),
+            key=self.key.identity,
+            level=self.level,
+            shape=self.shape,
+            real=self.is_real,
+            declared=self.estimate.declared,
+            bound=self.estimate.bound if math.isfinite(self.estimate.bound) else -1.0,
+            # Rounded up, so that the bytes do not depend on the last bit of a square root.
+            error_sixteenths=math.ceil(16 * math.log2(min(max(self.estimated_error, 1e-99), 1e99))),
+        )
+        if self.seed is not None:
+            return Samples(self.basis, self.seed, self.parts).write(writer, "body").to_bytes()
+        return writer.put_residues("parts", self.basis.moduli, self.parts).to_bytes()
+
+    def save(self, path: files.PathLike) -> None:
+        files.write_bytes(path, self.to_bytes())
+
+    @classmethod
+    def from_bytes(cls, content: bytes, key: PublicKey) -> Ciphertext:
+        return cls._read(Reader(content, KIND), key)
+
+    @classmethod
+    def load(cls, path: files.PathLike, key: PublicKey) -> Ciphertext:
+        """A saved ciphertext. `key` is the public key that it was made under."""
+        return cls._read(Reader.load(path, KIND), key)
+
+    @classmethod
+    def _read(cls, reader: Reader, key: PublicKey) -> Ciphertext:
+        key = getattr(key, "public", key)
+        if not isinstance(parameters := getattr(key, "parameters", None), Parameters):
+            raise InputError(
+                f"A ciphertext is loaded under its CKKS key, not a {type(key).__name__}."
+            )
+        parameters.require_equal(Parameters.read(reader, allow_insecure=True))
+        key.require_identity(reader.field("key", str))
+        level = reader.integer("level", 0, parameters.levels)
+        basis = parameters.at(level).basis
+        if math.prod(shape := reader.integers("shape")) > parameters.slots or len(shape) > 64:
+            raise reader.error("its shape does not fit the slots")
+        if reader.has("body"):
+            seeded = Samples.read(reader, "body", basis, (), parameters.degree)
+            parts, seed = seeded.parts, seeded.seed
+        else:
+            parts, seed = reader.get_residues("parts", basis.moduli, (2,), parameters.degree), None
+        bound = reader.field("bound", float)
+        estimate = Estimate(
+            bound=bound if bound >= 0 else math.inf,
+            declared=reader.field("declared", bool),
+            error=2 ** (reader.integer("error_sixteenths", -6000, 6000) / 16),
+        )
+        is_real = reader.field("real", bool)
+        return cls(
+            key=key,
+            parts=parts,
+            level=level,
+            shape=shape,
+            is_real=is_real,
+            estimate=estimate,
+            seed=seed,
+        )
+
+
+def _affine(basis: Basis, x: Array, factor: int, offset: int) -> Array:
+    """In NTT form, a constant polynomial is that constant in every place."""
+    return kernels.scale(basis, x, basis.residues(factor), basis.residues(offset))
+
+
+def sum_of_products(
+    level: int,
+    pairs: Sequence[tuple[Ciphertext, Ciphertext]],
+    multiples: Sequence[tuple[float, Ciphertext]] = (),
+    constant: float = 0.0,
+) -> Ciphertext:
+    """sum a b + sum c x + constant, one level down, for one key switch and one rescale in all.
+
+    The pairs are at `level`. An x may be higher, if it has all of that level's primes: its other
+    limbs are then left out, and its constant makes up for its scale.
+    """
+    like = pairs[0][0] if pairs else multiples[0][1]
+    replace(like, level=level).require_levels("A product", 1)
+    parameters = like.parameters
+    here, below = parameters.at(level), parameters.at(level - 1)
+    basis, terms = here.basis, []
+    for c, x in multiples:
+        factor = round(Fraction(c) * parameters.factor_scale(level, x.scale))
+        terms.append(_affine(basis, slots.on_limbs(x.basis, basis, x.parts), factor, 0))
+    products = [kernels.tensor(basis, a.parts[np.newaxis], b.parts[np.newaxis]) for a, b in pairs]
+    if products:
+        product = reduce(lambda a, b: kernels.add(basis, a, b), products)
+        terms.append(product[:2])
+    total = reduce(lambda a, b: kernels.add(basis, a, b), terms)
+    if products:
+        key = like.key.relinearisation_key(level)
+        parts = slots.switch_key(here.gadget, below.basis, product[2], key, total)
+    else:
+        parts = slots.rescale(basis, below.basis, total, 1)
+    if constant:
+        body = _affine(below.basis, parts[0], 1, round(Fraction(constant) * below.scale))
+        parts = np.stack([body, parts[1]])
+    estimates = [a.estimate.times(b.estimate) for a, b in pairs]
+    estimates += [x.estimate.times(plain(abs(c))) for c, x in multiples]
+    estimate = reduce(Estimate.plus, estimates, plain(abs(constant)))
+    estimate = estimate.with_error(parameters.rounding_error(level - 1))
+    return like.derived("A product", parts=parts, level=level - 1, estimate=estimate)

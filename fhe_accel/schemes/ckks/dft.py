@@ -1,0 +1,43 @@
+"""Decoding as a product of a few sparse matrices, for SlotToCoeff and CoeffToSlot.
+
+The matrix that takes a polynomial's N/2 complex coefficients to its slots is an FFT: log2(N/2)
+layers of butterflies with three diagonals each. The coefficients go in bit-reversed, which is
+harmless, because the modular reduction between the two transforms treats every slot alike.
+"""
+
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from ...numbers import powers
+from .encoder import GENERATOR
+
+
+def _butterflies(count: int, span: int) -> Any:
+    """(u, v) -> (u + w v, u - w v), for pairs `span` apart."""
+    from scipy import sparse  # It loads slowly.
+
+    turns = powers(GENERATOR, span, 8 * span) / (8 * span)
+    one, twiddles = sparse.eye_array(span), sparse.diags_array(np.exp(2j * np.pi * turns))
+    block = sparse.block_array([[one, twiddles], [one, -twiddles]])
+    return sparse.kron(sparse.eye_array(count // (2 * span)), block, format="csr")
+
+
+def decoding_factors(count: int, factors: int) -> list[Any]:
+    """The FFT as that many sparse matrices, in the order that they are applied."""
+    layers = count.bit_length() - 1
+    # The widest layers wrap around, and so have fewer diagonals: they get the larger groups.
+    groups = np.array_split(np.arange(layers)[::-1], factors)[::-1]
+    return [
+        reduce(lambda a, b: a @ b, (_butterflies(count, 1 << int(layer)) for layer in group))
+        for group in groups
+    ]
+
+
+def encoding_factors(count: int, factors: int) -> list[Any]:
+    """The inverse FFT times sqrt(count), as unitary matrices in the order that they are applied."""
+    return [
+        matrix.conj().T / np.sqrt(matrix.nnz / count)
+        for matrix in decoding_factors(count, factors)[::-1]
+    ]

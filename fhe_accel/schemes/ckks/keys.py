@@ -1,0 +1,369 @@
+"""CKKS's keys: generation, encryption, decryption and storage."""
+
+import hashlib
+import json
+import math
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from ... import files, kernels, progress
+from ...container import Reader, Writer
+from ...errors import InputError, MismatchError, MissingKeyError, NoiseError, ParameterError
+from ...kernels import Array, slots
+from ...kernels.placeholder import has_values, placeholder
+from ...numbers import integer
+from ...ring.sampling import ERROR_VARIANCE, Source, Stream
+from . import encoder
+from .bootstrapping import Bootstrapper, Circuit, sparse_gadget
+from .ciphertext import Ciphertext
+from .estimate import Estimate, checked_bound
+from .parameters import EVAL_MOD_LEVELS, SPARSE_WEIGHT, Parameters
+from .switching import Samples, Secret, sparse_coefficients, transform_small
+
+#: Without a declared bound, coefficients must stay this many bits below Q/2. One that has wrapped
+#: around Q is then noticed, except with a chance of 2^-8 for each.
+_WRAP_MARGIN_BITS = 8
+
+
+class _Key:
+    """What both keys do alike."""
+
+    KIND: str
+    parameters: Parameters
+
+    def _write(self, writer: Writer) -> Writer:
+        raise NotImplementedError
+
+    @classmethod
+    def _read(cls, reader: Reader, parameters: Parameters) -> Self:
+        raise NotImplementedError
+
+    def to_bytes(self) -> bytes:
+        return self._write(Writer(self.KIND, **self.parameters.stored())).to_bytes()
+
+    def save(self, path: files.PathLike) -> None:
+        """Write the key atomically. Only its owner can read a secret key's file."""
+        files.write_bytes(path, self.to_bytes(), secret=isinstance(self, SecretKey))
+
+    @classmethod
+    def from_bytes(cls, content: bytes, *, allow_insecure: bool = False) -> Self:
+        reader = Reader(content, cls.KIND)
+        return cls._read(reader, Parameters.read(reader, allow_insecure=allow_insecure))
+
+    @classmethod
+    def load(cls, path: files.PathLike, *, allow_insecure: bool = False) -> Self:
+        reader = Reader.load(path, cls.KIND)
+        return cls._read(reader, Parameters.read(reader, allow_insecure=allow_insecure))
+
+    def _message(
+        self, values: Any, bound: float | None, error: float
+    ) -> tuple[Array, dict[str, Any]]:
+        """The plaintext, and what its ciphertext knows of it."""
+        parameters = self.parameters
+        array, fresh = (
+            encoder.checked_values(values, parameters.slots),
+            parameters.at(parameters.levels),
+        )
+        room = min(fresh.basis.product, fresh.scale << 200) / (2 * fresh.scale)
+        if bound is None:
+            limit, estimate = room / 2**_WRAP_MARGIN_BITS, Estimate(error=error)
+            rule = f"{limit:.3g}, the most that these parameters take without a bound"
+        else:
+            estimate = Estimate(bound=checked_bound(bound), declared=True, error=error)
+            limit, rule = estimate.bound, f"the declared bound {estimate.bound:g}"
+            if limit >= room:
+                raise InputError(f"These parameters take a bound below {room:.3g}.")
+        # A value on the unit circle may be an ulp too long.
+        if (size := encoder.magnitude(array)) * (1 - 1e-12) > limit:
+            raise InputError(f"A value has size {size:g}, which is above {rule}.")
+        filled = encoder.fill_slots(array, parameters.slots)
+        return encoder.encode(fresh.basis, filled, fresh.scale), {
+            "level": parameters.levels,
+            "shape": array.shape,
+            "is_real": not np.iscomplexobj(array),
+            "estimate": estimate,
+        }
+
+
+class PublicKey(_Key):
+    """Encrypts, and holds the keys that evaluation and bootstrapping need. It cannot decrypt."""
+
+    KIND = "CKKS public key"
+
+    def __init__(
+        self,
+        parameters: Parameters,
+        encryption: Samples,
+        relinearisation: Samples,
+        substitutions: Mapping[int, tuple[int, Samples]],
+        bootstrapper: Bootstrapper | None,
+        source: Source | None = None,
+    ) -> None:
+        self.parameters = parameters
+        self._encryption = encryption
+        self._relinearisation = relinearisation
+        #: For each exponent, the highest level that its key serves, and the key.
+        self._substitutions = dict(substitutions)
+        self._bootstrapper = bootstrapper
+        self._source = source or Source()
+
+    def __repr__(self) -> str:
+        return f"<CKKS public key {self.identity}: degree {self.parameters.degree}>"
+
+    @cached_property
+    def identity(self) -> str:
+        """A fingerprint, which every ciphertext under this key carries."""
+        body = self._encryption.parts[0].astype("<u4").tobytes()
+        return hashlib.sha256(self._encryption.seed + body).hexdigest()[:16]
+
+    def require_identity(self, identity: str) -> None:
+        if identity != self.identity:
+            raise MismatchError(f"The keys differ: {self.identity} against {identity:.32}.")
+
+    def require_same(self, other: "PublicKey") -> None:
+        if other is not self:
+            self.parameters.require_equal(other.parameters)
+            self.require_identity(other.identity)
+
+    def relinearisation_key(self, level: int) -> Array:
+        return self._relinearisation.at(self.parameters.at(level))
+
+    def _serves(self, exponent: int, level: int) -> bool:
+        return exponent in self._substitutions and level <= self._substitutions[exponent][0]
+
+    def require_rotations(self, steps: Iterable[int], level: int) -> None:
+        exponents = {k: encoder.rotation_exponent(self.parameters.degree, k) for k in steps}
+        if missing := [k for k, g in exponents.items() if g != 1 and not self._serves(g, level)]:
+            raise MissingKeyError(
+                f"There is no key to rotate by {', '.join(map(str, missing))} at level {level}. "
+                f"Use keygen(..., rotations={missing})."
+            )
+
+    def rotation_key(self, steps: int, level: int) -> Array:
+        self.require_rotations([steps], level)
+        exponent = encoder.rotation_exponent(self.parameters.degree, steps)
+        return self._substitutions[exponent][1].at(self.parameters.at(level))
+
+    def conjugation_key(self, level: int) -> Array:
+        exponent = encoder.conjugation_exponent(self.parameters.degree)
+        if not self._serves(exponent, level):
+            raise MissingKeyError("There is no conjugation key. Use keygen(..., conjugate=True).")
+        return self._substitutions[exponent][1].at(self.parameters.at(level))
+
+    def bootstrapper(self) -> Bootstrapper:
+        if self._bootstrapper is None:
+            raise MissingKeyError(
+                'These parameters cannot bootstrap. Use PRESETS["n65536-bootstrap"], '
+                "or Parameters(..., bootstrapping=True)."
+            )
+        return self._bootstrapper
+
+    def encrypt(self, values: Any, *, bound: float | None = None) -> Ciphertext:
+        """Encrypt a number or an array of up to N/2. `bound` is a public limit on their size.
+
+        The encryption of zero is made modulo Q P and divided by P, so only rounding error is left.
+        """
+        parameters, stream = self.parameters, self._source.fresh()
+        message, known = self._message(values, bound, parameters.rounding_error(parameters.levels))
+        basis, extended = parameters.at(parameters.levels).basis, self._encryption.basis
+        blind = transform_small(extended, stream.derive("blind").ternary((parameters.degree,)))
+        errors = transform_small(extended, stream.derive("error").errors((2, parameters.degree)))
+        zero = kernels.add(
+            extended, kernels.multiply(extended, self._encryption.parts, blind), errors
+        )
+        zero = slots.rescale(extended, basis, zero, 1)
+        parts = np.stack([kernels.add(basis, zero[0], message), zero[1]])
+        return Ciphertext(key=self, parts=parts, **known)
+
+    def _write(self, writer: Writer) -> Writer:
+        keys = sorted(self._substitutions.items())
+        writer.fields["substitutions"] = [exponent for exponent, _ in keys]
+        self._encryption.write(writer, "encryption")
+        self._relinearisation.write(writer, "relinearisation")
+        for exponent, (level, key) in keys:
+            writer.fields[f"level{exponent}"] = level
+            key.write(writer, f"substitution{exponent}")
+        if self._bootstrapper is not None:
+            self._bootstrapper.to_sparse.write(writer, "to_sparse")
+            self._bootstrapper.from_sparse.write(writer, "from_sparse")
+        return writer
+
+    @classmethod
+    def _read(cls, reader: Reader, parameters: Parameters) -> Self:
+        degree, bootstrapper, substitutions = parameters.degree, None, {}
+
+        def switching_key(name: str, level: int) -> Samples:
+            digits, basis = parameters.key_extent(level)
+            return Samples.read(reader, name, basis, (len(digits),), degree)
+
+        for exponent in reader.integers("substitutions"):
+            level = reader.integer(f"level{exponent}", parameters.bottom, parameters.top)
+            substitutions[exponent] = level, switching_key(f"substitution{exponent}", level)
+        if parameters.bootstrapping:
+            gadget = sparse_gadget(parameters)
+            bootstrapper = Bootstrapper(
+                Circuit(parameters),
+                Samples.read(reader, "to_sparse", gadget.extended, (len(gadget.digits),), degree),
+                switching_key("from_sparse", parameters.top),
+            )
+        extended = parameters.at(parameters.levels).gadget.extended
+        encryption = Samples.read(reader, "encryption", extended, (), degree)
+        relinearisation = switching_key("relinearisation", parameters.top)
+        return cls(parameters, encryption, relinearisation, substitutions, bootstrapper)
+
+
+class SecretKey(_Key):
+    """Decrypts, and encrypts with less error and half the stored size. It carries `public`."""
+
+    KIND = "CKKS secret key"
+
+    def __init__(
+        self, coefficients: Array, public: PublicKey, source: Source | None = None
+    ) -> None:
+        self.parameters, self.public = public.parameters, public
+        self._coefficients = coefficients
+        self._coefficients.setflags(write=False)
+        basis = self.parameters.key_basis
+        self._secret = Secret(basis, transform_small(basis, coefficients))
+        self._source = source or Source()
+
+    def __repr__(self) -> str:
+        return f"<CKKS secret key of public key {self.public.identity}>"
+
+    def coefficients(self) -> Array:
+        """The secret polynomial, in -1, 0 and 1."""
+        return self._coefficients
+
+    def encrypt(self, values: Any, *, bound: float | None = None) -> Ciphertext:
+        """As `PublicKey.encrypt`."""
+        fresh = self.parameters.at(self.parameters.levels)
+        error = math.sqrt(self.parameters.degree * ERROR_VARIANCE) / fresh.scale
+        message, known = self._message(values, bound, error)
+        sample = self._secret.encrypt(fresh.basis, message, self._source.fresh())
+        return Ciphertext(key=self.public, parts=sample.parts, seed=sample.seed, **known)
+
+    def decrypt(self, x: Ciphertext) -> Any:
+        """The values, in the shape that was encrypted, and real unless a complex one took part.
+
+        Their errors depend on the secret, so do not show them to whoever holds the ciphertext.
+        """
+        if not isinstance(x, Ciphertext):
+            raise InputError(f"Expected a CKKS ciphertext, not a {type(x).__name__}.")
+        self.public.require_same(x.key)
+        phase = self._secret.phase(x.basis, x.parts)
+        if not has_values(phase):
+            return placeholder(x.shape, float if x.is_real else complex)
+        coefficients, shift = encoder.to_fractions(x.basis, phase)
+        margin = 0 if x.estimate.declared else _WRAP_MARGIN_BITS
+        limit = min(x.basis.product >> margin + 1, x.scale << 800)
+        if encoder.magnitude(coefficients) > limit / (1 << shift):
+            raise NoiseError(
+                f"The values may have overflowed: level {x.level} takes them up to "
+                f"{limit / x.scale:.3g}. Scale them down, declare a bound when you encrypt, or use "
+                "more base_bits or levels."
+            )
+        values = encoder.decode(coefficients * ((1 << shift) / x.scale))
+        if encoder.magnitude(values) > 1.01 * x.estimate.bound + 64 * x.estimated_error:
+            raise NoiseError(
+                f"A value has left the range that was declared, or that a bootstrap took for "
+                f"granted: it should be at most {x.estimate.bound:.3g}. So the result is not to be "
+                "trusted. Give a true bound, as in x.bootstrap(bound=...)."
+            )
+        values = (values.real if x.is_real else values)[: math.prod(x.shape)]
+        return values.reshape(x.shape).copy() if x.shape else values[0].item()
+
+    def _write(self, writer: Writer) -> Writer:
+        digits = (self._coefficients + 1)[np.newaxis]
+        return self.public._write(writer.put_residues("secret", [3], digits))
+
+    @classmethod
+    def _read(cls, reader: Reader, parameters: Parameters) -> Self:
+        digits = reader.get_residues("secret", [3], (), parameters.degree)[0].astype(np.int8)
+        return cls(digits - 1, PublicKey._read(reader, parameters))
+
+
+@dataclass(frozen=True)
+class Keys:
+    secret: SecretKey
+    public: PublicKey
+
+
+def _substitution_levels(
+    parameters: Parameters, circuit: Circuit | None, rotations: Iterable[int], conjugate: bool
+) -> dict[int, int]:
+    """The exponents that need a key, each with the highest level that its key must serve."""
+    degree, conjugation = parameters.degree, encoder.conjugation_exponent(parameters.degree)
+    steps = [(parameters.levels, integer("A rotation", k)) for k in rotations]
+    steps += [(level, k) for k, level in circuit.rotations().items()] if circuit else []
+    levels = {encoder.rotation_exponent(degree, k): level for level, k in sorted(steps)}
+    if conjugate or circuit:
+        levels[conjugation] = parameters.levels + (EVAL_MOD_LEVELS if circuit else 0)
+    return {exponent: level for exponent, level in sorted(levels.items()) if exponent != 1}
+
+
+def keygen(
+    parameters: Parameters,
+    *,
+    seed: int | None = None,
+    rotations: Iterable[int] = (),
+    conjugate: bool = True,
+) -> Keys:
+    """Make a key pair, with keys for the named `rotations`, and for bootstrapping if it is on.
+
+    With a `seed`, the keys and their later encryptions are the same on every run and backend, so
+    they are for experiments only.
+    """
+    if not isinstance(parameters, Parameters):
+        raise ParameterError(
+            f'Expected ckks.Parameters, such as ckks.PRESETS["n16384"], not {parameters!r}.'
+        )
+    if not isinstance(rotations, Iterable):
+        raise ParameterError(f"rotations must be a list of steps, not {rotations!r}.")
+    degree, whole, special = parameters.degree, parameters.key_basis, parameters.special_moduli
+    circuit = Circuit(parameters) if parameters.bootstrapping else None
+    levels = _substitution_levels(parameters, circuit, rotations, conjugate)
+    # Two parameter sets under one seed must not share masks and errors.
+    root = Stream.root(seed).derive("ckks", json.dumps(parameters.fields()))
+    coefficients = root.derive("secret").ternary((degree,))
+    secret = Secret(whole, transform_small(whole, coefficients))
+
+    def switching_key(source: Secret, target: Secret, level: int, *label: str | int) -> Samples:
+        stream = root.derive(*label, level)
+        return target.switching_key(
+            source, *parameters.key_extent(level), math.prod(special), stream
+        )
+
+    substitutions, bootstrapper = {}, None
+    with progress.task("Making rotation keys", len(levels)) as advance:
+        for exponent, level in levels.items():
+            target = secret.permuted(pow(exponent, -1, 2 * degree))
+            key = switching_key(secret, target, level, "substitution", exponent)
+            substitutions[exponent] = level, key
+            advance(1)
+    if circuit:
+        few = sparse_coefficients(degree, SPARSE_WEIGHT, root.derive("sparse secret"))
+        sparse, gadget = Secret(whole, transform_small(whole, few)), sparse_gadget(parameters)
+        to_sparse = sparse.switching_key(
+            secret, gadget.digits, gadget.extended, special[-1], root.derive("to sparse")
+        )
+        from_sparse = switching_key(sparse, secret, parameters.top, "from sparse")
+        bootstrapper = Bootstrapper(circuit, to_sparse, from_sparse)
+
+    def source(label: str) -> Source:
+        return Source(None if seed is None else root.derive(label))
+
+    extended = parameters.at(parameters.levels).gadget.extended
+    zero = np.zeros((len(extended), degree), np.uint32)
+    public = PublicKey(
+        parameters,
+        secret.encrypt(extended, zero, root.derive("public key")),
+        switching_key(secret.squared(), secret, parameters.top, "relinearisation"),
+        substitutions,
+        bootstrapper,
+        source("public encryption"),
+    )
+    return Keys(SecretKey(coefficients, public, source("secret encryption")), public)

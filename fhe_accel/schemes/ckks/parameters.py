@@ -1,0 +1,319 @@
+"""CKKS's parameters: checked once, then immutable."""
+
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from fractions import Fraction
+from functools import cache
+from typing import Any, NamedTuple
+
+from ...container import Reader
+from ...errors import MismatchError, ParameterError
+from ...kernels import Basis
+from ...kernels.slots import Gadget
+from ...numbers import integer
+from ...ring.ring import checked_degree
+from ...ring.sampling import ERROR_VARIANCE, TERNARY_VARIANCE
+from ...ring.security import GUIDELINES_2024, Security
+from .chain import LIMB_BITS, Chain, Scarcity, split_digits
+
+MAX_LEVELS = 60
+
+#: The levels of bootstrapping's three long steps. SlotToCoeff's lie below level 0.
+SLOT_TO_COEFF_LEVELS, EVAL_MOD_LEVELS, COEFF_TO_SLOT_LEVELS = 3, 8, 4
+_EVAL_MOD_BITS, _COEFF_TO_SLOT_BITS = 60, 58
+#: The base modulus is about 2^13 times the largest message, and EvalMod's sine is 2^-23 off a
+#: straight line there. The sine comes out too small by a gain, which the chain's scales make up.
+_SINE_GAIN = 1304
+MESSAGE_RATIO = math.tau * _SINE_GAIN
+
+#: ModRaise runs under a secret of this weight. Lattigo 6 puts that at over 128 bits of security
+#: for a key of up to 121 bits at degree 65536. Ours has the base and one prime: at most 90 bits.
+SPARSE_WEIGHT, _SPARSE_DEGREE = 32, 65536
+
+#: P is this many bits above the largest digit, which keeps a switch's noise near one rounding's.
+_SPECIAL_MARGIN_BITS = 4
+_FEWEST_DIGITS = 4
+
+
+class KeySizes(NamedTuple):
+    """Bytes as stored, headers aside. In memory a switching key is a little over twice as large."""
+
+    secret: int
+    public: int
+    relinearisation: int
+    rotation: int
+    ciphertext: int
+
+
+class Level(NamedTuple):
+    """What all ciphertexts at one level share."""
+
+    gadget: Gadget
+    scale: int
+    #: The part of a switching key that serves here.
+    key_digits: slice
+    key_limbs: slice
+
+    @property
+    def basis(self) -> Basis:
+        return self.gadget.basis
+
+
+def _chain(degree: int, levels: int, scale_bits: int, base_bits: int, bootstrapping: bool) -> Chain:
+    def build(swap: bool) -> Chain:
+        chain = Chain(degree, base_bits, 1 << scale_bits)
+        for _ in range(levels + SLOT_TO_COEFF_LEVELS * bootstrapping):
+            chain.add_level(1 << scale_bits, swap=swap)
+        if bootstrapping:
+            chain.add_modulus(_EVAL_MOD_BITS, gain=_SINE_GAIN)
+            for _ in range(EVAL_MOD_LEVELS - 1):
+                chain.add_modulus(_EVAL_MOD_BITS)
+            for _ in range(COEFF_TO_SLOT_LEVELS):
+                chain.add_modulus(_COEFF_TO_SLOT_BITS, scale=1 << _EVAL_MOD_BITS)
+        return chain
+
+    try:
+        return build(swap=False)
+    except Scarcity:
+        return build(swap=True)
+
+
+def _special_size(degree: int, primes: list[int], digits: int | None) -> tuple[int, int]:
+    """The bits of the largest digit, and of P: for `digits`, or else the fewest that are secure."""
+    total = math.prod(primes).bit_length()
+    room = GUIDELINES_2024.get(degree, 0) - total
+    sizes = range(max(primes).bit_length(), total + 1)
+    size = next(n for n in sizes if len(split_digits(primes, n)) <= (digits or _FEWEST_DIGITS))
+    if digits is None and room >= sizes[0]:
+        size = max(min(size, room - _SPECIAL_MARGIN_BITS), sizes[0])
+    needed = size + _SPECIAL_MARGIN_BITS
+    whole_limbs = -(-needed // LIMB_BITS) * LIMB_BITS
+    return size, min(whole_limbs, room) if room >= size else whole_limbs
+
+
+@dataclass(frozen=True, init=False)
+class Parameters:
+    """A ring of `degree` (N) with N/2 slots, that allows `levels` products in a row.
+
+    Values are held at a scale near 2^`scale_bits`, and the last level's modulus has `base_bits`
+    bits. Every prime is below 2^30, so most levels have two. Key switching works on at most
+    `digits` digits: by default four, or as many more as security needs. With `bootstrapping`, the
+    chain also has the levels that `Ciphertext.bootstrap` spends, and a bootstrap leaves `levels`.
+
+    >>> parameters = Parameters(degree=8192, levels=2, scale_bits=40)
+    >>> parameters.slots, parameters.security.is_secure
+    (4096, True)
+    """
+
+    degree: int
+    levels: int
+    scale_bits: int
+    base_bits: int
+    digits: int
+    bootstrapping: bool
+    moduli: tuple[int, ...] = field(repr=False)
+    special_moduli: tuple[int, ...] = field(repr=False)
+    allow_insecure: bool = field(compare=False)
+    #: The primes of a switching key, so ordered that each level takes one run of them.
+    key_basis: Basis = field(compare=False, repr=False)
+    key_digits: tuple[Basis, ...] = field(compare=False, repr=False)
+    _levels: Mapping[int, Level] = field(compare=False, repr=False)
+    _asked_digits: int | None = field(compare=False, repr=False)
+
+    def __init__(
+        self,
+        *,
+        degree: int,
+        levels: int,
+        scale_bits: int = 42,
+        base_bits: int = 60,
+        digits: int | None = None,
+        bootstrapping: bool = False,
+        allow_insecure: bool = False,
+    ) -> None:
+        degree = checked_degree(integer("degree", degree, 64 if bootstrapping else 4))
+        levels = integer("levels", levels, 0, MAX_LEVELS)
+        scale_bits = integer("scale_bits", scale_bits, degree.bit_length() + 3, 2 * LIMB_BITS - 2)
+        base_bits = integer("base_bits", base_bits, scale_bits + 2, 8 * LIMB_BITS)
+        digits = None if digits is None else integer("digits", digits, 1)
+        if bootstrapping and not 50 <= base_bits <= 2 * LIMB_BITS:
+            raise ParameterError(f"Bootstrapping needs base_bits from 50 to 60, not {base_bits}.")
+        chain = _chain(degree, levels, scale_bits, base_bits, bool(bootstrapping))
+        primes = chain.spare + chain.primes
+        digit_bits, special_bits = _special_size(degree, primes, digits)
+        special = chain.largest(special_bits)
+        runs = tuple(Basis(tuple(run)) for run in split_digits(primes, digit_bits))
+        vars(self).update(
+            degree=degree,
+            levels=levels,
+            scale_bits=scale_bits,
+            base_bits=base_bits,
+            digits=len(runs),
+            bootstrapping=bool(bootstrapping),
+            moduli=tuple(primes),
+            special_moduli=tuple(special),
+            allow_insecure=allow_insecure,
+            key_basis=Basis((*chain.spare, *special, *chain.primes)),
+            key_digits=runs,
+            _asked_digits=digits,
+        )
+        vars(self)["_levels"] = dict(enumerate(self._lay_out(chain), self.bottom))
+        self.security.require(allow_insecure)
+        if bootstrapping and degree != _SPARSE_DEGREE and not allow_insecure:
+            raise ParameterError(
+                f"Bootstrapping uses a secret of weight {SPARSE_WEIGHT}, and no published bound "
+                f"covers that at degree {degree}. Use degree {_SPARSE_DEGREE}, or pass "
+                "allow_insecure=True, which gives up the secrecy of whatever is encrypted."
+            )
+
+    def _lay_out(self, chain: Chain) -> Iterator[Level]:
+        spare = len(chain.spare)
+        for step in chain.steps:
+            start = 0 if step.has_spare else spare
+            basis = Basis(self.moduli[start : spare + step.limbs])
+            limbs = slice(start, spare + len(self.special_moduli) + step.limbs)
+            runs = [tuple(q for q in digit if q in basis.moduli) for digit in self.key_digits]
+            used = [number for number, run in enumerate(runs) if run]
+            gadget = Gadget(basis, self.key_basis[limbs], tuple(Basis(runs[d]) for d in used))
+            yield Level(gadget, step.scale, slice(used[0], used[-1] + 1), limbs)
+
+    @property
+    def slots(self) -> int:
+        return self.degree // 2
+
+    @property
+    def depth(self) -> int:
+        """How many times a fresh ciphertext can be squared."""
+        return self.levels
+
+    @property
+    def bottom(self) -> int:
+        """The lowest level. Only bootstrapping goes below 0, or above `levels`."""
+        return -SLOT_TO_COEFF_LEVELS * self.bootstrapping
+
+    @property
+    def top(self) -> int:
+        return self.levels + (EVAL_MOD_LEVELS + COEFF_TO_SLOT_LEVELS) * self.bootstrapping
+
+    def at(self, level: int) -> Level:
+        return self._levels[level]
+
+    def modulus_ratio(self, level: int) -> Fraction:
+        """What a rescale from this level divides by."""
+        return Fraction(self.at(level).basis.product, self.at(level - 1).basis.product)
+
+    def factor_scale(self, level: int, scale: int | None = None) -> Fraction:
+        """The scale of a plain factor that takes a ciphertext to the scale of the level below."""
+        return (
+            self.at(level - 1).scale * self.modulus_ratio(level) / (scale or self.at(level).scale)
+        )
+
+    @property
+    def security(self) -> Security:
+        """The margin to the security table, and its source."""
+        return Security.of(self.degree, self.key_basis.product)
+
+    def rounding_error(self, level: int) -> float:
+        """The deviation that rounding both parts adds to a slot."""
+        variance = self.degree * (1 + self.degree * TERNARY_VARIANCE) / 12
+        return math.sqrt(variance) / self.at(level).scale
+
+    def switching_error(self, level: int) -> float:
+        """The deviation that a key switch adds to a slot."""
+        special, here = math.prod(self.special_moduli), self.at(level)
+        digits = sum(len(digit) * (digit.product / special) ** 2 for digit in here.gadget.digits)
+        error = self.degree * math.sqrt(digits * ERROR_VARIANCE / 12) / here.scale
+        return math.hypot(error, self.rounding_error(level))
+
+    @property
+    def precision_bits(self) -> float:
+        """The predicted bits after the point that a fresh public-key ciphertext has right."""
+        return -math.log2(self.rounding_error(self.levels))
+
+    @property
+    def failure_log2(self) -> float:
+        """No step fails by chance: bootstrapping covers every value that ModRaise can give."""
+        return -math.inf
+
+    @property
+    def key_sizes(self) -> KeySizes:
+        def polynomial(basis: Basis) -> int:
+            return sum(q.bit_length() for q in basis) * self.degree // 8
+
+        def switching(level: int) -> int:
+            digits, basis = self.key_extent(level)
+            return len(digits) * polynomial(basis)
+
+        fresh = self.at(self.levels)
+        return KeySizes(
+            secret=self.degree // 4,
+            public=polynomial(fresh.gadget.extended),
+            relinearisation=switching(self.top),
+            rotation=switching(self.levels),
+            ciphertext=2 * polynomial(fresh.basis),
+        )
+
+    def key_extent(self, level: int) -> tuple[tuple[Basis, ...], Basis]:
+        """The digits and primes of a switching key that serves this level and all below it."""
+        here = self.at(level)
+        return self.key_digits[: here.key_digits.stop], self.key_basis[: here.key_limbs.stop]
+
+    def fields(self) -> dict[str, Any]:
+        """What a container stores of these parameters."""
+        names = "degree", "levels", "scale_bits", "base_bits", "bootstrapping", "digits"
+        return {name: getattr(self, name) for name in (*names, "moduli", "special_moduli")}
+
+    def stored(self) -> dict[str, Any]:
+        return {**self.fields(), "asked_digits": self._asked_digits or 0}
+
+    @classmethod
+    def read(cls, reader: Reader, *, allow_insecure: bool) -> "Parameters":
+        parameters = cls(
+            degree=reader.field("degree", int),
+            levels=reader.field("levels", int),
+            scale_bits=reader.field("scale_bits", int),
+            base_bits=reader.field("base_bits", int),
+            digits=reader.field("asked_digits", int) or None,
+            bootstrapping=reader.field("bootstrapping", bool),
+            allow_insecure=allow_insecure,
+        )
+        for name in ("moduli", "special_moduli"):
+            if reader.integers(name) != getattr(parameters, name):
+                raise reader.error(f"its {name} are not those that its parameters give")
+        return parameters
+
+    def require_equal(self, other: "Parameters") -> None:
+        for (name, ours), theirs in zip(
+            self.fields().items(), other.fields().values(), strict=True
+        ):
+            if ours != theirs:
+                raise MismatchError(f"The parameters differ: {name} is {ours} against {theirs}.")
+
+
+_PRESETS: dict[str, dict[str, Any]] = {
+    "n16384": {"degree": 16384, "levels": 7},
+    "n65536-bootstrap": {"degree": 65536, "levels": 9, "bootstrapping": True},
+    # Poseidon's Fig. 7: 44 limbs, one a level.
+    "paper-l44": {"degree": 65536, "levels": 42, "scale_bits": 30},
+    # The nearest secure chain to the 57 limbs that its packed bootstrapping raises to.
+    "paper-bootstrap": {"degree": 65536, "levels": 16, "scale_bits": 40, "bootstrapping": True},
+}
+
+
+class _Presets(Mapping[str, Parameters]):
+    """Each preset finds its primes on first use, which keeps the import quick."""
+
+    @staticmethod
+    @cache
+    def __getitem__(name: str) -> Parameters:
+        return Parameters(**_PRESETS[name])
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(_PRESETS)
+
+    def __len__(self) -> int:
+        return len(_PRESETS)
+
+
+PRESETS: Mapping[str, Parameters] = _Presets()
