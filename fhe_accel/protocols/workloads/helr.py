@@ -1,0 +1,132 @@
+"""HELR: logistic regression on encrypted samples by Nesterov's method (Han et al., 2019).
+
+A ciphertext holds whole samples, one after another, each times its label of +1 or -1. The weights
+repeat in every sample's place.
+"""
+
+import math
+from collections.abc import Sequence
+from functools import reduce
+from operator import add
+from typing import Any
+
+import numpy as np
+
+from ... import progress
+from ...errors import InputError, MismatchError
+from ...kernels import Array
+from ...numbers import integer
+from ...schemes import ckks
+from .common import SIGMOID_REACH, cubic_sigmoid, doublings, real_array, require_parameters, summed
+
+#: A product, a mask, and the cubic, into which the samples and the step size are folded.
+LEVELS_AN_ITERATION = 4
+
+
+class Helr:
+    """Trains on `samples` rows of `features` numbers, and learns a bias too.
+
+    A bootstrap refreshes the weights whenever an iteration's four levels are not left. So at 16
+    levels, ten iterations take two, as in the paper. No weight may pass `bound`.
+    """
+
+    def __init__(
+        self,
+        parameters: ckks.Parameters,
+        *,
+        samples: int,
+        features: int,
+        iterations: int = 10,
+        rate: float = 1.0,
+        bound: float = 16.0,
+    ) -> None:
+        self.samples, self.features = (
+            integer("samples", samples, 1),
+            integer("features", features, 1),
+        )
+        self.iterations = integer("iterations", iterations, 1)
+        self.rate, self.bound = float(real_array("rate", rate, 0)), bound
+        self._width = 1 << self.features.bit_length()
+        require_parameters(parameters, "HELR", levels=LEVELS_AN_ITERATION, slots=self._width)
+        self.parameters = parameters
+        self._across = doublings(1, self._width)
+        self._down = doublings(self._width, parameters.slots)
+        self._blocks = -(-self.samples * self._width // parameters.slots)
+
+    @property
+    def rotations(self) -> list[int]:
+        return [*self._across, *(-step for step in self._across), *self._down]
+
+    def _signed(self, features: Any, labels: Any) -> Array:
+        features, labels = real_array("features", features, 2), real_array("labels", labels, 1)
+        if features.shape != (self.samples, self.features) or len(labels) != self.samples:
+            raise MismatchError(
+                f"Expected {self.samples} samples of {self.features} features with a label each, "
+                f"and got {features.shape} with {len(labels)} labels."
+            )
+        if not any(np.isin(labels, classes).all() for classes in ((0, 1), (-1, 1))):
+            raise InputError("The labels must be 0 and 1, or -1 and 1.")
+        return np.asarray(np.where(labels[:, None] > 0, 1, -1) * np.insert(features, 0, 1, axis=1))
+
+    def _momenta(self) -> list[float]:
+        steps = [1.0]
+        for _ in range(self.iterations):
+            steps.append((1 + math.sqrt(1 + 4 * steps[-1] ** 2)) / 2)
+        return [(steps[i] - 1) / steps[i + 1] for i in range(self.iterations)]
+
+    def plain(self, features: Any, labels: Any) -> Array:
+        """The twin: the bias and then the weights. It also checks that the run stays in range."""
+        z = self._signed(features, labels)
+        weights = ahead = np.zeros(self.features + 1)
+        for momentum in self._momenta():
+            if (reach := np.abs(z @ ahead).max()) > 1.5 * SIGMOID_REACH:
+                raise InputError(
+                    f"An inner product reaches {reach:.1f}, and the cubic sigmoid holds only to "
+                    f"{SIGMOID_REACH:g}. Scale the features down, or lower the rate."
+                )
+            previous = weights
+            weights = ahead + self.rate / self.samples * cubic_sigmoid()(-z @ ahead) @ z
+            ahead = weights + momentum * (weights - previous)
+        return ahead
+
+    def encrypt(self, key: ckks.PublicKey, features: Any, labels: Any) -> list[ckks.Ciphertext]:
+        table = np.zeros((self._blocks * self.parameters.slots // self._width, self._width))
+        table[: self.samples, : self.features + 1] = self._signed(features, labels)
+        return [key.encrypt(block) for block in table.reshape(self._blocks, -1)]
+
+    def _gradient(self, z: ckks.Ciphertext, ahead: ckks.Ciphertext, size: float) -> ckks.Ciphertext:
+        """size z sigmoid(-z . ahead) for each sample z of one block."""
+        firsts = np.arange(self.parameters.slots) % self._width == 0
+        u = summed(summed(z * ahead, self._across) * firsts, [-step for step in self._across])
+        constant, linear, _, cubic = (size * float(c.real) for c in cubic_sigmoid().coef)
+        z = z.rescale(u.level + 1)
+        return z * constant - (z * cubic * u) * (u * u + linear / cubic)
+
+    def train(self, blocks: Sequence[ckks.Ciphertext]) -> ckks.Ciphertext:
+        """The encrypted model, for `decrypt`."""
+        if len(blocks) != self._blocks:
+            raise MismatchError(f"Expected {self._blocks} ciphertexts, not {len(blocks)}.")
+        # The weights trail by one iteration, so that they never need a level of their own.
+        weights = ahead = blocks[0] * 0
+        last = 0.0
+        with progress.task("Training", self.iterations) as advance:
+            for momentum in self._momenta():
+                if ahead.level < LEVELS_AN_ITERATION:
+                    ahead, weights = ckks.bootstrap_pair(ahead, weights, self.bound)
+                weights = ahead / (1 + last) + weights * (last / (1 + last))
+                size = (1 + momentum) * self.rate / self.samples
+                step = summed(
+                    reduce(add, (self._gradient(z, ahead, size) for z in blocks)), self._down
+                )
+                ahead, last = ahead * (1 + momentum) - weights * momentum + step, momentum
+                advance(1)
+        return ahead
+
+    def decrypt(self, key: ckks.SecretKey, model: ckks.Ciphertext) -> Array:
+        """The bias and then the weights."""
+        return np.asarray(key.decrypt(model)[: self.features + 1])
+
+    @staticmethod
+    def predict(model: Array, features: Any) -> Array:
+        """Whether each sample is of class 1."""
+        return np.asarray(model[0] + real_array("features", features, 2) @ model[1:] > 0)

@@ -1,0 +1,76 @@
+"""The recurrence that Poseidon calls LSTM: y <- sigma(W0 y + W1 x), with a cubic for sigma."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from numpy.polynomial import Polynomial
+
+from ... import progress
+from ...errors import InputError, MismatchError
+from ...kernels import Array
+from ...schemes import ckks
+from .common import cubic_sigmoid, real_array, require_parameters
+
+
+class Lstm:
+    """Plain weights on encrypted inputs, from a state of zero.
+
+    A step spends three levels, and the state is bootstrapped once it has too few for the next. So
+    at three levels there is one bootstrap a step. No value of the state may pass `bound`.
+    """
+
+    def __init__(
+        self,
+        parameters: ckks.Parameters,
+        state_weights: Any,
+        input_weights: Any,
+        *,
+        activation: Polynomial | None = None,
+        bound: float = 2.0,
+    ) -> None:
+        self.state_weights = real_array("state_weights", state_weights, 2)
+        self.input_weights = real_array("input_weights", input_weights, 2)
+        self.size, self.bound = len(self.input_weights), bound
+        if self.state_weights.shape != (self.size, self.size):
+            raise MismatchError(
+                f"input_weights has {self.size} rows, so state_weights must be {self.size} by "
+                f"{self.size}, not {self.state_weights.shape}."
+            )
+        self.activation = (cubic_sigmoid() if activation is None else activation).convert()
+        self._levels = 1 + self.activation.degree().bit_length()
+        require_parameters(parameters, "The LSTM", levels=self._levels, slots=self.size)
+        self._from_state = ckks.LinearTransform(self.state_weights, parameters)
+        self._from_input = ckks.LinearTransform(self.input_weights, parameters)
+
+    @classmethod
+    def random(cls, parameters: ckks.Parameters, *, size: int = 128, seed: int = 0) -> "Lstm":
+        """The paper names no trained weights. These keep the cubic within its reach."""
+        weights = np.random.default_rng(seed).normal(0, 1.5 / size**0.5, (2, size, size))
+        return cls(parameters, *weights)
+
+    @property
+    def rotations(self) -> list[int]:
+        return sorted({*self._from_state.rotations, *self._from_input.rotations})
+
+    def plain(self, inputs: Any) -> Array:
+        """The twin: the state after each row of inputs."""
+        states = [np.zeros(self.size)]
+        for x in real_array("inputs", inputs, 2):
+            states.append(self.activation(self.state_weights @ states[-1] + self.input_weights @ x))
+        return np.array(states[1:])
+
+    def run(self, inputs: Iterable[ckks.Ciphertext]) -> list[ckks.Ciphertext]:
+        """The encrypted state after each input."""
+        inputs, states = list(inputs), list[ckks.Ciphertext]()
+        if not inputs:
+            raise InputError("The LSTM needs at least one input.")
+        with progress.task("Running the LSTM", len(inputs)) as advance:
+            for x in inputs:
+                total = self._from_input @ x
+                if states:
+                    total += self._from_state @ states[-1]
+                state = ckks.evaluate(self.activation, total)
+                states.append(state.bootstrap(self.bound) if state.level < self._levels else state)
+                advance(1)
+        return states
