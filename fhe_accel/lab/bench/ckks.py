@@ -1,0 +1,147 @@
+"""CKKS against SEAL, and its bootstrapping against Lattigo. All times are CPU time."""
+
+import importlib
+import json
+import os
+import subprocess
+import time
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ...backends.rtl.cache import cache_folder
+from ...errors import ToolError
+from ...kernels import Array
+from ...schemes import ckks
+from .comparison import Comparison, require_right
+
+#: A result counts as right if it keeps this many bits after the point, on average.
+_LEAST_BITS = 20
+
+
+def _values(count: int, seed: int) -> Array:
+    return np.random.default_rng(seed).uniform(-1, 1, count)
+
+
+def _bits(found: Any, expected: Array, who: str) -> float:
+    bits = float(-np.log2(np.abs(np.asarray(found) - expected) + 2.0**-60).mean())
+    require_right(bits >= _LEAST_BITS, who)
+    return bits
+
+
+def _cpu_time(work: Callable[[], object], repeats: int) -> float:
+    times = []
+    for _ in range(repeats):
+        started = time.process_time()
+        work()
+        times.append(time.process_time() - started)
+    return min(times)
+
+
+class _Seal:
+    """SEAL with the same ring, scale and depth, and one prime a level, which suits it best."""
+
+    def __init__(self, ours: ckks.Parameters) -> None:
+        self.api = api = importlib.import_module("tenseal.sealapi")
+        parameters = api.EncryptionParameters(api.SCHEME_TYPE.CKKS)
+        parameters.set_poly_modulus_degree(ours.degree)
+        bits = [ours.base_bits, *[ours.scale_bits] * ours.levels, 60]
+        parameters.set_coeff_modulus(api.CoeffModulus.Create(ours.degree, bits))
+        self.context = api.SEALContext(parameters, True, api.SEC_LEVEL_TYPE.TC128)
+        self.keys, self.scale = api.KeyGenerator(self.context), 2.0**ours.scale_bits
+        self.encoder, self.evaluator = api.CKKSEncoder(self.context), api.Evaluator(self.context)
+        self.public, self.relinearisation = api.PublicKey(), api.RelinKeys()
+        self.rotation, self.result = api.GaloisKeys(), api.Ciphertext()
+        self.keys.create_public_key(self.public)
+        self.keys.create_relin_keys(self.relinearisation)
+        self.keys.create_galois_keys([3], self.rotation)  # SEAL's exponent for one step.
+
+    def encrypt(self, values: Array) -> Any:
+        plaintext, ciphertext = self.api.Plaintext(), self.api.Ciphertext()
+        self.encoder.encode(values.tolist(), self.scale, plaintext)
+        self.api.Encryptor(self.context, self.public).encrypt(plaintext, ciphertext)
+        return ciphertext
+
+    def decrypt(self, ciphertext: Any) -> Any:
+        plaintext = self.api.Plaintext()
+        self.api.Decryptor(self.context, self.keys.secret_key()).decrypt(ciphertext, plaintext)
+        return self.encoder.decode_double(plaintext)
+
+    def multiply(self, a: Any, b: Any) -> Any:
+        self.evaluator.multiply(a, b, self.result)
+        self.evaluator.relinearize_inplace(self.result, self.relinearisation)
+        self.evaluator.rescale_to_next_inplace(self.result)
+        return self.result
+
+    def rotate(self, a: Any) -> Any:
+        self.evaluator.rotate_vector(a, 1, self.rotation, self.result)
+        return self.result
+
+
+def _against_seal(quick: bool, rotating: bool) -> Comparison:
+    work = "rotate" if rotating else "multiply, relinearise and rescale"
+    row = Comparison(work=f"CKKS n16384, {work}", peer="SEAL")
+    parameters = ckks.PRESETS["n16384"]
+    keys = ckks.keygen(parameters, rotations=[1])
+    u, v = _values(parameters.slots, 1), _values(parameters.slots, 2)
+    expected = np.roll(u, -1) if rotating else u * v
+    x, y = keys.public.encrypt(u), keys.public.encrypt(v)
+    ours = partial(x.rotate, 1) if rotating else partial(x.__mul__, y)
+    row.our_figures["bits"] = _bits(keys.secret.decrypt(ours()), expected, "fhe_accel")
+    try:
+        seal = _Seal(parameters)
+    except ImportError:
+        row.missing = "pip install tenseal"
+    else:
+        a, b = seal.encrypt(u), seal.encrypt(v)
+        theirs = partial(seal.rotate, a) if rotating else partial(seal.multiply, a, b)
+        row.their_figures["bits"] = _bits(seal.decrypt(theirs()), expected, "SEAL")
+    for _ in range(3 if quick else 15):
+        row.ours.append(_cpu_time(ours, 5))
+        if not row.missing:
+            row.theirs.append(_cpu_time(theirs, 5))
+    return row
+
+
+def _our_bootstraps(row: Comparison, parameters: ckks.Parameters, rounds: int) -> None:
+    keys = ckks.keygen(parameters)
+    values = _values(parameters.slots, 1) + 1j * _values(parameters.slots, 2)
+    spent = keys.public.encrypt(values).rescale(0)
+    fresh = spent.bootstrap()  # The first one also encodes the matrices, as Lattigo's set-up does.
+    bits = _bits(keys.secret.decrypt(fresh), values, "fhe_accel")
+    row.our_figures = {"bits": bits, "levels left": fresh.level}
+    row.ours = [_cpu_time(spent.bootstrap, 1) for _ in range(rounds)]
+
+
+def bootstrap(quick: bool) -> Comparison:
+    """Lattigo runs its N16QP1546H192H32. The sides run in turn, as each needs gigabytes of keys."""
+    if quick:
+        row = Comparison(work="CKKS bootstrap, N=2048 (insecure)", peer="Lattigo")
+        row.missing = "it is compared at N=65536 only, so leave out --quick"
+        small = ckks.Parameters(degree=2048, levels=9, bootstrapping=True, allow_insecure=True)
+        _our_bootstraps(row, small, 3)
+        return row
+    row = Comparison(work="CKKS bootstrap, N=65536, all slots, complex", peer="Lattigo")
+    _our_bootstraps(row, ckks.PRESETS["n65536-bootstrap"], 3)
+    program = Path(os.environ.get("FHE_ACCEL_LATTIGO") or cache_folder() / "peers/lattigo")
+    if not program.is_file():
+        row.missing = "run `nox -s peers`, which needs Go"
+        return row
+    outcome = subprocess.run([program, str(len(row.ours))], capture_output=True, text=True)
+    if outcome.returncode:
+        raise ToolError(f"Lattigo stopped early. It needs 12 GB of memory. {outcome.stderr:.300}")
+    answer = json.loads(outcome.stdout)
+    require_right(answer["bits"] >= _LEAST_BITS, "Lattigo")
+    row.theirs = answer["seconds"]
+    row.their_figures = {"bits": answer["bits"], "levels left": answer["levels"]}
+    return row
+
+
+WORKS = {
+    "ckks": partial(_against_seal, rotating=False),
+    "ckks-rotate": partial(_against_seal, rotating=True),
+    "bootstrap": bootstrap,
+}
