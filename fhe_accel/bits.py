@@ -1,5 +1,6 @@
 """Words of any width up to 64, packed side by side with the first in the lowest bits."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -37,3 +38,14 @@ def split_words(numbers: list[int], width: int, count: int) -> NDArray[np.uint64
     """The inverse of `join_words`."""
     mask = (1 << width) - 1
     return np.array([[n >> (width * i) & mask for i in range(count)] for n in numbers], np.uint64)
+
+
+def byte_rows(rows: Iterable[bytes], size: int) -> NDArray[np.uint8]:
+    """Byte strings as a `[row, size]` array."""
+    return np.frombuffer(bytearray().join(rows), np.uint8).reshape(-1, size)
+
+
+def rows_as_bytes(array: NDArray[np.uint8]) -> list[bytes]:
+    """The inverse of `byte_rows`."""
+    content, size = array.tobytes(), array.shape[1]
+    return [content[start : start + size] for start in range(0, len(content), size)]

@@ -1,9 +1,10 @@
 """The kernels that every scheme is written on, and that every backend computes bit for bit."""
 
 from .basis import Array, Basis
+from .curve import blake2b, curve_lift, curve_multiply
 from .dispatch import KERNELS, Backend, Kernel, activate, active_backend
 from .group import RISTRETTO_ORDER, ristretto_map_multiply, ristretto_multiply, sha512
-from .interpolation import from_roots
+from .interpolation import from_roots, interpolate, taylor_shift
 from .polynomial import (
     add,
     automorphism,
@@ -28,11 +29,15 @@ __all__ = [
     "active_backend",
     "add",
     "automorphism",
+    "blake2b",
     "combine",
     "convert",
     "convert_exact",
+    "curve_lift",
+    "curve_multiply",
     "divide",
     "from_roots",
+    "interpolate",
     "intt",
     "key_switch",
     "multiply",
@@ -43,5 +48,6 @@ __all__ = [
     "scale",
     "sha512",
     "subtract",
+    "taylor_shift",
     "tensor",
 ]

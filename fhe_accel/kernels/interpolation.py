@@ -1,10 +1,12 @@
 """Composites on many small polynomials at once, one for each position of the last axis."""
 
+from itertools import accumulate
+
 import numpy as np
 
 from .basis import Array, Basis
 from .dispatch import composite
-from .polynomial import multiply, subtract
+from .polynomial import add, intt, multiply, multiply_accumulate, ntt, subtract
 
 
 @composite
@@ -20,3 +22,76 @@ def from_roots(basis: Basis, roots: Array) -> Array:
         lower = subtract(basis, shifted, multiply(basis, product, roots[..., k : k + 1, :, :]))
         product = np.concatenate([lower, one], axis=-3)
     return product
+
+
+def _inverses(basis: Basis, x: Array) -> Array:
+    """x^(q - 2) for one prime q, which takes 0 to 0."""
+    result = x
+    for bit in f"{basis.product - 2:b}"[1:]:
+        result = multiply(basis, result, result)
+        if bit == "1":
+            result = multiply(basis, result, x)
+    return result
+
+
+@composite
+def interpolate(basis: Basis, nodes: Array, values: Array, leading: Array) -> Array:
+    """Lagrange's polynomial through `values` at the n `nodes`, plus leading prod_k (Y - nodes[k]).
+
+    The basis is one odd prime. A node that is repeated gets the value 0. `nodes` is
+    `[node, 1, position]`, `values` is `[polynomial, node, 1, position]` and `leading` is
+    `[polynomial, 1, 1, position]`. The result has n + 1 coefficients each, lowest first.
+    """
+    count, vanishing = len(nodes), from_roots(basis, nodes)
+    degrees = np.arange(1, count + 1).reshape(-1, 1, 1) % basis.product
+    derivative = multiply(
+        basis, vanishing[1:], np.broadcast_to(degrees.astype(basis.dtype), nodes.shape)
+    )
+    slopes = np.broadcast_to(derivative[-1], nodes.shape)
+    for k in reversed(range(count - 1)):
+        slopes = add(basis, multiply(basis, slopes, nodes), derivative[k])
+    # The quotient by Y - u has coefficients sum_m vanishing[k + 1 + m] u^m. So the result needs
+    # only the weighted power sums of the nodes.
+    powers, sums = _inverses(basis, slopes), []
+    for m in range(count):
+        sums.append(multiply_accumulate(basis, values, powers))
+        powers = multiply(basis, powers, nodes) if m + 1 < count else powers
+    terms = np.concatenate([leading, np.stack(sums, axis=1)], axis=1)
+    return np.stack(
+        [
+            multiply_accumulate(basis, terms[:, : count + 1 - k], vanishing[k:])
+            for k in range(count + 1)
+        ],
+        axis=1,
+    )
+
+
+def shift_length(coefficients: int) -> int:
+    """The length of the transforms in a Taylor shift: the product must not wrap around."""
+    return max(2, 1 << (2 * coefficients - 2).bit_length())
+
+
+@composite
+def taylor_shift(basis: Basis, coefficients: Array, offsets: Array) -> Array:
+    """The coefficients of G(Y) = F(Y + c), by one short convolution for each position.
+
+    k! G_k = sum_i (i! F_i) c^(i - k) / (i - k)!. F is `[..., coefficient, 1, position]`, and c is
+    `[1, position]`. The basis is one prime that has a transform of `shift_length` points.
+    """
+    count, q = coefficients.shape[-3], basis.product
+    factorials = list(accumulate(range(1, count), lambda a, b: a * b % q, initial=1))
+    forward = np.array([factorials], basis.dtype)
+    backward = np.array([[pow(factorial, -1, q) for factorial in factorials]], basis.dtype)
+
+    def transform(x: Array) -> Array:
+        zeros = np.zeros((*x.shape[:-1], shift_length(count) - count), basis.dtype)
+        return ntt(basis, np.concatenate([x, zeros], axis=-1))
+
+    powers, step = np.ones((1, *offsets.shape), basis.dtype), offsets
+    while len(powers) < count:
+        powers = np.concatenate([powers, multiply(basis, powers[: count - len(powers)], step)])
+        step = multiply(basis, step, step)
+    series = transform(multiply(basis, powers.swapaxes(-1, -3), backward))
+    weighted = transform(multiply(basis, coefficients.swapaxes(-1, -3), forward)[..., ::-1])
+    sums = intt(basis, multiply(basis, weighted, series))[..., count - 1 :: -1]
+    return multiply(basis, sums, backward).swapaxes(-1, -3)

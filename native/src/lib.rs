@@ -5,6 +5,7 @@
 
 mod arrays;
 mod butterflies;
+mod curve;
 mod gates;
 mod group;
 mod integers;
@@ -324,6 +325,8 @@ fn align_offset(buffer: &Bound<'_, numpy::PyArray1<u8>>, alignment: usize) -> us
 
 #[pymodule]
 mod _native {
+    #[pymodule_export]
+    use super::curve::python as curve;
     #[pymodule_export]
     use super::{Conversion, Engine, Table, align_offset, paths};
     #[pymodule_export]

@@ -24,7 +24,9 @@ def test_doctor_names_what_is_missing_and_its_remedy():
 
 def test_bench_measures_both_sides_or_says_that_the_peer_is_missing(cli, monkeypatch):
     monkeypatch.setenv("FHE_ACCEL_APSI_PYTHON", "/no/such/python")
-    ntt, product, psi = json.loads(cli("bench", "--quick", "--json").out)["rows"]
+    ntt, product, psi = json.loads(cli("bench", "ntt", "bfv", "psi", "--quick", "--json").out)[
+        "rows"
+    ]
     for row in (ntt, product):
         assert (
             row["ratio"]

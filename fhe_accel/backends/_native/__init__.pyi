@@ -3,6 +3,7 @@ from typing import Any
 
 from numpy.typing import NDArray
 
+from . import curve as curve
 from . import gates as gates
 from . import integers as integers
 from . import slots as slots

@@ -1,10 +1,14 @@
 """Elliptic curves and hashes."""
 
+import hashlib
 from collections.abc import Sequence
 
 import numpy as np
 
+from ...bits import byte_rows
 from ...kernels import Array
+from ...kernels.curve import FIELD_BYTES
+from .. import _native
 from .engine import Engine, aligned, rows_of
 
 
@@ -21,3 +25,20 @@ class Groups(Engine):
         out = aligned((len(messages), 64), np.uint8)
         self._engine.sha512(messages, out)
         return out
+
+    def _curve_points(self, b: int, operands: Array, scalars: Array) -> Array:
+        out, constant = (
+            aligned((len(operands), 2 * FIELD_BYTES), np.uint8),
+            b.to_bytes(FIELD_BYTES, "little"),
+        )
+        _native.curve.points(self._engine, constant, rows_of(operands, np.uint8), scalars, out)
+        return out
+
+    def curve_lift(self, b: int, xs: Array) -> Array:
+        return self._curve_points(b, xs, np.empty((0, FIELD_BYTES), np.uint8))
+
+    def curve_multiply(self, b: int, points: Array, scalars: Array) -> Array:
+        return self._curve_points(b, points, rows_of(scalars, np.uint8, (len(points), FIELD_BYTES)))
+
+    def blake2b(self, messages: Sequence[bytes]) -> Array:
+        return byte_rows([hashlib.blake2b(message).digest() for message in messages], 64)

@@ -1,14 +1,14 @@
 """The reference backend: the definition that every other backend is held to."""
 
-import hashlib
 from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 
 from ...kernels import Array, Basis
 from ...numbers import twiddles
-from . import modular, ristretto
+from . import modular
 from .gates import Gates
+from .groups import Groups
 from .integers import Integers
 from .slots import Slots
 
@@ -37,21 +37,7 @@ def _dot(
     return total
 
 
-def _byte_rows(rows: Iterable[bytes], size: int) -> Array:
-    return np.frombuffer(bytearray().join(rows), np.uint8).reshape(-1, size)
-
-
-def _multiply_points(
-    to_point: Callable[[bytes], ristretto.Point | None], inputs: Array, scalars: Array
-) -> Array:
-    def product(source: Array, scalar: Array) -> bytes:
-        point = to_point(source.tobytes()) or ristretto.IDENTITY
-        return ristretto.encode(ristretto.multiply(point, int.from_bytes(bytes(scalar), "little")))
-
-    return _byte_rows(map(product, inputs, np.broadcast_to(scalars, (len(inputs), 32))), 32)
-
-
-class Reference(Gates, Slots, Integers):
+class Reference(Gates, Slots, Integers, Groups):
     name = "reference"
 
     def _transform(self, butterflies: Callable[..., None], basis: Basis, x: Array) -> Array:
@@ -124,12 +110,3 @@ class Reference(Gates, Slots, Integers):
         result = np.empty(x.shape, basis.dtype)
         result[..., places] = np.where(wraps, self.subtract(basis, np.zeros_like(x), x), x)
         return result
-
-    def ristretto_multiply(self, points: Array, scalars: Array) -> Array:
-        return _multiply_points(ristretto.decode, points, scalars)
-
-    def ristretto_map_multiply(self, uniform: Array, scalars: Array) -> Array:
-        return _multiply_points(ristretto.from_uniform, uniform, scalars)
-
-    def sha512(self, messages: Sequence[bytes]) -> Array:
-        return _byte_rows((hashlib.sha512(message).digest() for message in messages), 64)

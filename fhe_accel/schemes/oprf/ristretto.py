@@ -9,23 +9,19 @@ from collections.abc import Iterable, Sequence
 import gmpy2
 import numpy as np
 
-from .. import kernels
-from ..errors import InputError, ProtocolError
-from ..kernels import RISTRETTO_ORDER, Array
-from ..ring.sampling import Stream
+from ... import kernels
+from ...bits import byte_rows, rows_as_bytes
+from ...errors import InputError, ProtocolError
+from ...kernels import RISTRETTO_ORDER, Array
+from ...ring.sampling import Stream
 
 MAX_INPUT_BYTES = 65535
+ELEMENT_BYTES, SECURITY_BITS = 32, 128
 _CONTEXT = b"OPRFV1-\x00-ristretto255-SHA512"
 
 
-def _rows(array: Array) -> list[bytes]:
-    content, size = array.tobytes(), array.shape[1]
-    return [content[start : start + size] for start in range(0, len(content), size)]
-
-
 def _scalars(values: Iterable[int]) -> Array:
-    content = b"".join(int(value).to_bytes(32, "little") for value in values)
-    return np.frombuffer(content, np.uint8).reshape(-1, 32)
+    return byte_rows((int(value).to_bytes(32, "little") for value in values), 32)
 
 
 def _expand(messages: Sequence[bytes], domain: bytes) -> Array:
@@ -33,7 +29,7 @@ def _expand(messages: Sequence[bytes], domain: bytes) -> Array:
     tag = domain + bytes([len(domain)])
     prefix, suffix = bytes(hashlib.sha512().block_size), b"\x00\x40\x00" + tag
     first = kernels.sha512([prefix + message + suffix for message in messages])
-    return kernels.sha512([digest + b"\x01" + tag for digest in _rows(first)])
+    return kernels.sha512([digest + b"\x01" + tag for digest in rows_as_bytes(first)])
 
 
 def _valid(elements: Array) -> Array:
@@ -51,7 +47,7 @@ def _hash_and_multiply(inputs: Sequence[bytes], scalars: Iterable[int]) -> Array
 
 
 def _outputs(inputs: Sequence[bytes], elements: Array) -> Array:
-    pairs = zip(inputs, _rows(elements), strict=True)
+    pairs = zip(inputs, rows_as_bytes(elements), strict=True)
     return kernels.sha512(
         [b"%b%b\x00\x20%bFinalize" % (len(x).to_bytes(2), x, e) for x, e in pairs]
     )
@@ -69,7 +65,7 @@ def derive_key(seed: bytes, info: bytes = b"") -> int:
 
 def random_blinds(stream: Stream, count: int) -> list[int]:
     """Non-zero scalars, within 2^-259 of uniform."""
-    draws = _rows(np.frombuffer(stream.read(64 * count), np.uint8).reshape(count, 64))
+    draws = rows_as_bytes(np.frombuffer(stream.read(64 * count), np.uint8).reshape(count, 64))
     return [1 + int.from_bytes(draw, "little") % (RISTRETTO_ORDER - 1) for draw in draws]
 
 
