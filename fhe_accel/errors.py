@@ -29,6 +29,10 @@ class NoiseError(Error):
     """A ciphertext has, or would have, too much noise to decrypt."""
 
 
+class RangeError(Error, OverflowError):
+    """A value has left, or could leave, the range that its ciphertext can hold."""
+
+
 class ProtocolError(Error):
     """A protocol run cannot give an exact answer, or the other party broke its rules."""
 

@@ -1,0 +1,303 @@
+"""Paillier's keys: generation, encryption, decryption and storage."""
+
+import hashlib
+import itertools
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import gmpy2
+import numpy as np
+
+from ... import files
+from ...container import Reader, Writer
+from ...errors import InputError, MismatchError, ParameterError
+from ...kernels import Array, Kernel
+from ...kernels import paillier as kernels
+from ...kernels.paillier import Row
+from ...kernels.placeholder import has_values, placeholder
+from ...kernels.shares import share_generate
+from ...kernels.wide import from_words, to_words, words_for
+from ...numbers import integer, is_prime
+from ...ring.sampling import Source, Stream
+from . import encoder
+from .ciphertext import Ciphertext
+from .encoder import Fixed
+from .packing import Packed
+from .parameters import Parameters
+
+_DECRYPTIONS = {"crt": kernels.paillier_decrypt, "mdiv": kernels.paillier_decrypt_mdiv}
+
+
+def random_words(stream: Stream, shape: tuple[int, ...]) -> Array:
+    """Uniform 64-bit words from the Keccak generator."""
+    return share_generate(np.frombuffer(stream.read(32), "<u8"), math.prod(shape)).reshape(shape)
+
+
+class _Key:
+    """What both keys do alike."""
+
+    KIND: str
+    parameters: Parameters
+    #: The key as the kernels take it.
+    rows: Array
+    _source: Source
+
+    def _write(self, writer: Writer) -> Writer:
+        raise NotImplementedError
+
+    @classmethod
+    def _read(cls, reader: Reader, allow_insecure: bool) -> Self:
+        raise NotImplementedError
+
+    def to_bytes(self) -> bytes:
+        return self._write(Writer(self.KIND, bits=self.parameters.bits)).to_bytes()
+
+    def save(self, path: files.PathLike) -> None:
+        """Write the key atomically. Only its owner can read a secret key's file."""
+        files.write_bytes(path, self.to_bytes(), secret=isinstance(self, SecretKey))
+
+    @classmethod
+    def from_bytes(cls, content: bytes, *, allow_insecure: bool = False) -> Self:
+        return cls._read(Reader(content, cls.KIND), allow_insecure)
+
+    @classmethod
+    def load(cls, path: files.PathLike, *, allow_insecure: bool = False) -> Self:
+        return cls._read(Reader.load(path, cls.KIND), allow_insecure)
+
+    def random_words(self, shape: tuple[int, ...]) -> Array:
+        return random_words(self._source.fresh(), shape)
+
+    def _encrypt(
+        self, public: "PublicKey", kernel: Kernel[...], values: Any, **options: Any
+    ) -> Ciphertext:
+        plain = encoder.encode(self.parameters, values, private=True, **options)
+        bound, bits = self.parameters.require_room(plain.bound, "Encryption"), self.parameters.bits
+        exponents = self.random_words((*plain.integers.shape, words_for(bits // 2)))
+        digits = kernel(self.rows, public.residues(plain.integers), exponents, bits // 2)
+        return Ciphertext(key=public, digits=digits, bound=bound, fraction_bits=plain.fraction_bits)
+
+
+class PublicKey(_Key):
+    """The modulus `n`, and the `base` h_s of every ciphertext's randomness. It cannot decrypt."""
+
+    KIND = "Paillier public key"
+
+    def __init__(
+        self, parameters: Parameters, n: int, base: int, source: Source | None = None
+    ) -> None:
+        self.parameters, self.n, self.base = parameters, n, base
+        self.rows = to_words([n, base % n, base // n], parameters.words)
+        self.modulus = self.rows[Row.N]
+        #: The digits of 1, which is an encryption of 0 that hides nothing.
+        self.trivial_zero = to_words([1, 0], parameters.words)
+        self._source = source or Source()
+
+    def __repr__(self) -> str:
+        return f"<Paillier public key {self.identity}: {self.parameters.bits} bits>"
+
+    @cached_property
+    def identity(self) -> str:
+        """A fingerprint of n, which every ciphertext under this key carries."""
+        return hashlib.sha256(self.modulus.tobytes()).hexdigest()[:16]
+
+    def require_identity(self, identity: str) -> None:
+        if identity != self.identity:
+            raise MismatchError(f"The keys differ: {self.identity} against {identity:.32}.")
+
+    def require_same(self, other: "PublicKey") -> None:
+        self.require_identity(other.identity)
+
+    def seeded(self, stream: Stream) -> "PublicKey":
+        """The same key with its randomness drawn from `stream`, for repeatable runs."""
+        return PublicKey(self.parameters, self.n, self.base, Source(stream))
+
+    def residues(self, integers: Array, factor: int = 1) -> Array:
+        """Signed integers times `factor`, modulo n, as words."""
+        words = self.parameters.words
+        residues = to_words((value * factor % self.n for value in integers.flat), words)
+        return residues.reshape(*integers.shape, words)
+
+    def encrypt(
+        self, values: Any, *, bound: Any = None, fraction_bits: int | None = None
+    ) -> Ciphertext:
+        """Encrypt a signed integer, a real, or an array of them, each of magnitude up to `bound`.
+
+        The bound is public, so it defaults to the type's: a NumPy integer's own range, 2^(bits/4)
+        for Python integers, and 2^64 for reals. Reals keep 64 `fraction_bits` by default.
+        """
+        kernel = kernels.paillier_encrypt
+        return self._encrypt(self, kernel, values, bound=bound, fraction_bits=fraction_bits)
+
+    def adopt(self, integers: Any, *, bound: Any = None, fraction_bits: int = 0) -> Ciphertext:
+        """Another library's ciphertexts for g = n + 1, as integers. `bound` is as in `encrypt`."""
+        given = encoder.encode(self.parameters, integers, private=False)
+        values, n = list(given.integers.flat), self.n
+        if given.fraction_bits or not all(0 < c < n * n and math.gcd(c, n) == 1 for c in values):
+            raise InputError("A ciphertext is an integer below n^2 that has no factor of n.")
+        zero = encoder.encode(
+            self.parameters, 0, bound=bound, fraction_bits=fraction_bits, private=True
+        )
+        digits = to_words((d for c in values for d in (c % n, c // n)), self.parameters.words)
+        return Ciphertext(
+            key=self,
+            digits=digits.reshape(*given.integers.shape, *self.trivial_zero.shape),
+            bound=self.parameters.require_room(zero.bound, "The declared bound"),
+            fraction_bits=zero.fraction_bits,
+        )
+
+    def _write(self, writer: Writer) -> Writer:
+        return writer.put_bytes("public", self.rows.tobytes())
+
+    @classmethod
+    def _read(cls, reader: Reader, allow_insecure: bool) -> Self:
+        parameters = Parameters(bits=reader.field("bits", int), allow_insecure=allow_insecure)
+        content = reader.get_bytes("public", parameters.key_sizes.public)
+        n, low, high = from_words(np.frombuffer(content, "<u8").reshape(3, -1))
+        is_valid = n.bit_length() == parameters.bits and n % 2 and math.gcd(low, n) == 1
+        if not (is_valid and 1 < low < n - 1 and high < n):
+            raise reader.error("it holds no Paillier key")
+        return cls(parameters, n, low + high * n)
+
+
+class SecretKey(_Key):
+    """Decrypts, and encrypts faster than its `public` key, by working modulo p^2 and q^2."""
+
+    KIND = "Paillier secret key"
+
+    def __init__(self, p: int, q: int, public: PublicKey, source: Source | None = None) -> None:
+        self.parameters, self.public = public.parameters, public
+        self._source = source or Source()
+        n, order, factor = public.n, math.lcm(p - 1, q - 1), pow(-q * q, -1, p)
+        numbers = dict(zip(Row, from_words(public.rows), strict=False)) | {
+            Row.P_SQUARED: p * p,
+            Row.Q_SQUARED: q * q,
+            Row.BASE_P: public.base % (p * p),
+            Row.BASE_Q: public.base % (q * q),
+            Row.JOIN_P: pow(-p * p, -1, q * q),
+            Row.JOIN_Q: pow(p * p, -1, q * q),
+            Row.ORDER_P: p - 1,
+            Row.ORDER_Q: q - 1,
+            Row.FACTOR_P: factor,
+            Row.FACTOR_Q: pow(-p * p, -1, q),
+            Row.OFFSET: -factor * (q // p) % n,
+            Row.LAMBDA: order,
+            Row.LAMBDA_INVERSE: pow(order, -1, n),
+        }
+        self.rows = to_words((numbers[row] for row in Row), self.parameters.words)
+
+    def __repr__(self) -> str:
+        return f"<Paillier secret key of public key {self.public.identity}>"
+
+    def primes(self) -> tuple[int, int]:
+        """p < q."""
+        p, q = from_words(self.rows[Row.ORDER_P : Row.ORDER_Q + 1])
+        return p + 1, q + 1
+
+    def encrypt(
+        self, values: Any, *, bound: Any = None, fraction_bits: int | None = None
+    ) -> Ciphertext:
+        """As `PublicKey.encrypt`."""
+        kernel = kernels.paillier_encrypt_crt
+        return self._encrypt(self.public, kernel, values, bound=bound, fraction_bits=fraction_bits)
+
+    def decrypt(self, x: Ciphertext | Packed, *, method: str = "crt") -> Any:
+        """The values, in the shape that was encrypted. `method="mdiv"` is SHAPER's own program.
+
+        Integers come as `int64` if their bound allows, and else as an array of Python integers.
+        """
+        if not isinstance(x, Ciphertext | Packed):
+            raise InputError(f"Expected a Paillier ciphertext, not a {type(x).__name__}.")
+        if method not in _DECRYPTIONS:
+            raise InputError(f"There is no method {method!r}. Choose from crt, mdiv.")
+        whole, n = x.whole if isinstance(x, Packed) else x, self.public.n
+        self.public.require_same(whole.key)
+        residues = _DECRYPTIONS[method](self.rows, whole.digits, self.parameters.bits // 2)
+        if not has_values(residues):
+            return placeholder(x.shape, np.int64)
+        centred = (m - n if m > n // 2 else m for m in from_words(residues))
+        integers = encoder.object_array(centred, whole.shape)
+        if isinstance(x, Packed):
+            integers = x.unpack(integers)
+        return encoder.decode(Fixed(integers, x.fraction_bits, x.bound))
+
+    def _write(self, writer: Writer) -> Writer:
+        p = to_words(self.primes()[:1], self.parameters.words)
+        return self.public._write(writer.put_bytes("p", p.tobytes()))
+
+    @classmethod
+    def _read(cls, reader: Reader, allow_insecure: bool) -> Self:
+        public = PublicKey._read(reader, allow_insecure)
+        p = int.from_bytes(reader.get_bytes("p", 8 * public.parameters.words), "little")
+        if not p or public.n % p:
+            raise reader.error("its prime does not divide n")
+        return cls(*_checked_primes(public.parameters, (p, public.n // p)), public)
+
+
+@dataclass(frozen=True)
+class Keys:
+    secret: SecretKey
+    public: PublicKey
+
+
+def _are_djn(p: int, q: int) -> bool:
+    """Whether the units of Jacobi symbol 1 form a cyclic group that holds -1, as DJN assume."""
+    return p % 4 == q % 4 == 3 and math.gcd(p - 1, q - 1) == 2
+
+
+def _random_primes(stream: Stream, bits: int) -> Iterator[int]:
+    # With two top bits set, n, p^2 and q^2 all have exactly 2 `bits` bits, as Algorithm 2 needs.
+    for number in itertools.count():
+        draw = int.from_bytes(stream.derive(number).read(bits // 8 + 1), "little")
+        if is_prime(candidate := draw % (1 << bits) | 3 << bits - 2 | 3):
+            yield candidate
+
+
+def _checked_primes(parameters: Parameters, primes: Sequence[int]) -> tuple[int, int]:
+    if not isinstance(primes, Sequence) or len(primes) != 2:
+        raise ParameterError("primes must be a pair, p and q.")
+    p, q = sorted(integer("A prime", prime) for prime in primes)
+    half = parameters.bits // 2
+    sizes = p.bit_length(), q.bit_length(), (p * q).bit_length()
+    if sizes != (half, half, 2 * half) or not 0 < p < q or not (is_prime(p) and is_prime(q)):
+        raise ParameterError(
+            f"primes must be two different primes of {half} bits whose product has {2 * half}."
+        )
+    if not (_are_djn(p, q) or parameters.allow_insecure):
+        raise ParameterError(
+            "Encryption with short exponents is proven secure only if p and q are 3 modulo 4, and "
+            "gcd(p - 1, q - 1) = 2. These primes are not so. To use them without that proof, "
+            "pass allow_insecure=True."
+        )
+    return p, q
+
+
+def keygen(
+    parameters: Parameters, *, seed: int | None = None, primes: Sequence[int] | None = None
+) -> Keys:
+    """Make a key pair. `primes` takes another library's p and q.
+
+    With a `seed`, the keys and their later encryptions are the same on every run and backend, so
+    they are for experiments only.
+    """
+    if not isinstance(parameters, Parameters):
+        raise ParameterError(
+            f'Expected paillier.Parameters, such as paillier.PRESETS["n2048"], not {parameters!r}.'
+        )
+    root = Stream.root(seed).derive("paillier", parameters.bits)
+    if primes is None:
+        candidates = _random_primes(root.derive("primes"), parameters.bits // 2)
+        primes = next(pair for pair in itertools.pairwise(candidates) if _are_djn(*pair))
+    p, q = _checked_primes(parameters, primes)
+    n = p * q
+    draws = (root.derive("base", i).read(parameters.bits // 4) for i in itertools.count())
+    x = next(x for x in map(int.from_bytes, draws) if math.gcd(x, n) == 1)
+
+    def source(label: str) -> Source:
+        return Source(None if seed is None else root.derive(label))
+
+    base = int(gmpy2.powmod(-x * x % n, n, n * n))
+    public = PublicKey(parameters, n, base, source("public encryption"))
+    return Keys(SecretKey(p, q, public, source("secret encryption")), public)

@@ -1,0 +1,58 @@
+"""S2H and H2S (Liang et al., Appendix C, whose two titles are swapped), on integer shares.
+
+Integer shares sum to the value itself, so dividing them cannot wrap. Reduced modulo 2^64, they are
+ring shares.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from ...errors import InputError
+from ...kernels import Array
+from ...kernels.wide import from_words, words_for
+from ...numbers import integer
+from ..paillier import Ciphertext, Packed, SecretKey, pack
+from ..paillier.encoder import object_array
+
+#: A mask is this many bits longer than the value, so the sum is within 2^-40 of the mask alone.
+MASK_BITS = 40
+
+
+def _mask_limit(bound: int) -> int:
+    return 1 << bound.bit_length() + MASK_BITS - 1
+
+
+def share_bound(bound: int, shift: int = 0) -> int:
+    """The largest magnitude of either share that H2S makes of a value up to `bound`."""
+    return (_mask_limit(bound) + bound >> shift) + 1
+
+
+def s2h(theirs: Ciphertext, ours: Any, *, bound: int | None = None) -> Ciphertext:
+    """The encrypted value, from the key owner's encrypted share and our own, up to `bound`.
+
+    By default our share has the same bound as theirs. Ring shares give the value modulo 2^64.
+    """
+    return theirs.add(ours, bound=theirs.bound if bound is None else bound)
+
+
+def h2s_mask(x: Ciphertext, *, shift: int = 0) -> tuple[Packed, Array]:
+    """The evaluator's step: a message for the key's owner, and our share of x / 2^`shift`.
+
+    The two shares are within 1 of that. The paper only adds the mask, which leaves c mod n as it
+    was, and lets the owner test guesses at how x was made. So the message is re-randomised.
+    """
+    if not isinstance(x, Ciphertext) or x.fraction_bits:
+        raise InputError("H2S takes a Paillier ciphertext of integers.")
+    shift, limit = integer("shift", shift, 0), _mask_limit(x.bound)
+    draws = x.key.random_words((math.prod(x.shape), words_for(limit.bit_length())))
+    masks = object_array((draw % (2 * limit) - limit for draw in from_words(draws)), x.shape)
+    message = pack(x, width=limit.bit_length() + 1).add(masks, bound=limit).rerandomise()
+    return message, np.asarray(-(masks >> shift), object)
+
+
+def h2s_open(key: SecretKey, message: Packed, *, shift: int = 0) -> Array:
+    """The key owner's step: its share."""
+    masked = np.asarray(key.decrypt(message), object)
+    return np.asarray(masked >> integer("shift", shift, 0), object)

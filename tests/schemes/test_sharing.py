@@ -1,0 +1,96 @@
+import hashlib
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import fhe_accel as fa
+from fhe_accel.errors import RangeError
+from fhe_accel.kernels.shares import share_generate
+from fhe_accel.schemes import paillier, sharing
+
+pytestmark = pytest.mark.large
+
+WORDS = st.integers(-(2**63), 2**63 - 1)
+PAIRS = st.lists(st.tuples(WORDS, WORDS), min_size=1, max_size=6)
+
+
+@pytest.fixture(scope="module")
+def keys():
+    return paillier.keygen(paillier.Parameters(bits=512, allow_insecure=True), seed=1)
+
+
+def wrapped(values):
+    return [(value + 2**63) % 2**64 - 2**63 for value in values]
+
+
+def test_the_generator_is_shake_256(backend):
+    seed = bytes(range(32))
+    words = share_generate(np.frombuffer(seed, "<u8"), 40)
+    assert words.tobytes() == hashlib.shake_256(seed).digest(320)
+
+
+@given(PAIRS)
+def test_local_operations(backend, pairs):
+    xs, ys = zip(*pairs, strict=True)
+    x, y = sharing.share(xs), sharing.share(ys)
+    assert sharing.reveal(*map(sharing.subtract, x, y)).tolist() == wrapped(a - b for a, b in pairs)
+    scaled = [sharing.multiply(share, ys) for share in x]
+    assert sharing.reveal(*scaled).tolist() == wrapped(a * b for a, b in pairs)
+
+
+@given(PAIRS)
+def test_beaver_products_from_paillier_triples(keys, pairs):
+    offer, finish = sharing.offer_triple(keys.secret, (len(pairs),))
+    answer, second = sharing.answer_triple(offer)
+    triples = finish(answer), second
+    x, y = (sharing.share(values) for values in zip(*pairs, strict=True))
+    openings = list(map(sharing.beaver_openings, x, y, triples))
+    product = [
+        sharing.beaver_product(openings[i], openings[1 - i], triples[i], party=i) for i in (0, 1)
+    ]
+    assert sharing.reveal(*product).tolist() == wrapped(a * b for a, b in pairs)
+
+
+def test_truncation_is_within_one_and_fails_as_often_as_stated():
+    def errors(values):
+        shares = sharing.share(values, seed=1)
+        result = sharing.reveal(*(sharing.truncate(shares[i], 16, party=i) for i in (0, 1)))
+        return abs(result - values / 2**16)
+
+    assert errors(np.random.default_rng(0).integers(-(2**40), 2**40, 2000)).max() < 1
+    assert np.mean(errors(np.full(4000, 2**62)) > 1) == pytest.approx(1 / 4, abs=0.03)
+
+
+@given(st.lists(st.integers(-(2**70), 2**70), max_size=9), st.sampled_from([0, 16]))
+def test_h2s_and_s2h(backend, keys, values, shift):
+    message, ours = sharing.h2s_mask(keys.public.encrypt(values, bound=2**70), shift=shift)
+    theirs, bound = (
+        sharing.h2s_open(keys.secret, message, shift=shift),
+        sharing.share_bound(2**70, shift),
+    )
+    assert len(message.whole) == -(-len(values) // 4)
+    total = keys.secret.decrypt(sharing.s2h(keys.secret.encrypt(theirs, bound=bound), ours))
+    assert all(abs((a << shift) - b) < 2**shift for a, b in zip(total, values, strict=True))
+
+
+def test_masks_are_40_bits_longer_and_the_message_is_rerandomised(keys):
+    x = keys.public.encrypt(np.zeros(200, int), bound=2**20 - 1)
+    _, masks = sharing.h2s_mask(x)
+    assert -(2**59) <= min(masks) < -(2**58)
+    assert 2**58 < max(masks) <= 2**59
+    message, _ = sharing.h2s_mask(x[0])
+    assert message.whole.integers()[0] % keys.public.n != x[0].integers() % keys.public.n
+
+
+def test_a_value_far_beyond_its_declared_bound_is_noticed(keys):
+    message, _ = sharing.h2s_mask(keys.public.encrypt([1, 2**100]).declare(2**10))
+    with pytest.raises(RangeError, match="declared bound"):
+        sharing.h2s_open(keys.secret, message)
+
+
+def test_bad_input_is_refused():
+    for values, cause in [([2**63], "2\\^63"), ([0.5], "integers")]:
+        with pytest.raises(fa.Error, match=cause):
+            sharing.share(values)
