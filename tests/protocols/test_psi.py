@@ -189,7 +189,7 @@ def test_parameters_that_could_err_are_refused():
     with pytest.raises(fa.ParameterError, match="Q is too small"):
         psi.intersect(["a", "b"], ["b"], preset=shallow)
     with pytest.raises(fa.ParameterError, match="at most"):
-        psi.choose_parameters(2**30, 1)
+        psi.choose_parameters(2**40, 1)
 
 
 def test_parties_refuse_what_would_give_a_wrong_answer():
@@ -234,7 +234,8 @@ def test_the_order_of_the_senders_items_does_not_show():
 
 
 def test_a_table_that_cannot_fit_is_refused_at_once(monkeypatch):
-    held = sum(array.nbytes for bundle in psi.Sender(SENDER, SMALL)._bundles for array in bundle)
+    bundles = psi.Sender(SENDER, SMALL)._bundles
+    held = sum(array.nbytes for bundle in bundles for batch in bundle for array in batch)
     assert SMALL.table_bytes == held
     monkeypatch.setattr("os.sysconf", lambda name: 100)
     with pytest.raises(fa.InputError, match="table needs"):

@@ -66,7 +66,7 @@ def test_the_false_positive_bound_is_just_above_the_observed_rate():
     roots = hashing.slices_of(outputs(3 * 8, 1), 2, 257).reshape(3, 8, 2)
     strangers = hashing.slices_of(outputs(200_000, 2), 2, 257)
     matches = (strangers[:, None, None] == roots).any(axis=2).all(axis=2).any(axis=1)
-    assert 0.8 < matches.mean() / 2 ** bounds.false_positive_log2(1, 3, 8, 2, 257) < 1.1
+    assert 0.8 < matches.mean() / 2 ** bounds.false_match_log2(3, 8, 2, 2, 257) < 1.1
 
 
 def test_bins_hold_every_item_or_refuse():

@@ -14,17 +14,18 @@ HASHES = 3
 NEVER = -1e9
 
 
-def false_positive_log2(
-    receiver_size: int, parts: int, roots: int, slices: int, modulus: int
-) -> float:
-    """Some receiver item outside the sender's set has every slice among one part's roots."""
+def false_match_log2(parts: int, hits: int, tested: int, slices: int, modulus: int) -> float:
+    """One item outside the sender's set is reported by some part.
+
+    Each of `tested` slices must be one of `hits` values, and each other slice one single value.
+    """
     likeliest = math.ceil(2**32 / (modulus - 1)) / 2**32
-    return min(0.0, math.log2(receiver_size * parts) + slices * math.log2(roots * likeliest))
+    return min(0.0, math.log2(parts) + tested * math.log2(hits) + slices * math.log2(likeliest))
 
 
-def overflow_log2(sender_size: int, rows: int, capacity: int) -> float:
+def overflow_log2(items: int, rows: int, capacity: int, copies: int = HASHES) -> float:
     """Some bin gets more than `capacity` items. Its load is binomial."""
-    n, k, p = sender_size, capacity + 1, HASHES / rows
+    n, k, p = items, capacity + 1, copies / rows
     if k > n:
         return NEVER
     # Each term of the tail is at most `ratio` times the one before.
@@ -36,12 +37,12 @@ def overflow_log2(sender_size: int, rows: int, capacity: int) -> float:
 
 
 @lru_cache(maxsize=1024)
-def bin_capacity(sender_size: int, rows: int, target_log2: float) -> int:
+def bin_capacity(items: int, rows: int, target_log2: float, copies: int = HASHES) -> int:
     """The smallest capacity that overflows at most this often."""
-    low, high = 1, sender_size
+    low, high = 1, items
     while low < high:
         middle = (low + high) // 2
-        enough = overflow_log2(sender_size, rows, middle) <= target_log2
+        enough = overflow_log2(items, rows, middle, copies) <= target_log2
         low, high = (low, middle) if enough else (middle + 1, high)
     return low
 
@@ -85,6 +86,11 @@ def cuckoo_rows(receiver_size: int, target_log2: float) -> int:
     while cuckoo_failure_log2(receiver_size, rows) > target_log2:
         rows += max(1, rows // 50)
     return rows
+
+
+def partition_size(receiver_size: int, partitions: int, target_log2: float) -> int:
+    """The most items in any partition, but for this probability."""
+    return bin_capacity(receiver_size, partitions, target_log2, 1)
 
 
 def total_log2(*terms: float) -> float:

@@ -5,16 +5,19 @@ With L baby steps and G giant steps, a polynomial of degree L G is evaluated as
     c_0 + sum_{j < G} y^(jL) sum_{i = 1..L} c_(jL+i) y^i.
 """
 
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from ... import kernels
 from ...kernels import Array
+from ...kernels.rns import digit_runs as _batches
 from ...schemes import rlwe
 from ...schemes.bfv import encoder
 from ...schemes.bfv.product import Multiplier
 from .parameters import Parameters
+from .stages import stage
 from .windows import Window
 
 #: Coefficients worked on at once: enough to spread over threads, and few enough to stay in cache.
@@ -22,29 +25,29 @@ _BATCH_COEFFICIENTS = 1 << 14
 
 
 class Polynomials(NamedTuple):
-    """One bundle of the sender's table, ready to meet a query."""
+    """Some polynomials of one bundle, ready to meet a query."""
 
-    constants: Array  # [part, limb, coefficient]: c_0 as a phase
-    multipliers: Array  # [part, giant step, baby step, limb, coefficient], in NTT form
-
-
-def prepare(parameters: Parameters, roots: Array) -> Polynomials:
-    """The polynomials that vanish on `[part, root, slot]` values."""
-    scheme = parameters.encryption
-    basis, steps = scheme.lattice.basis, (parameters.giant_steps, parameters.baby_steps)
-    constants = np.empty((len(roots), len(basis), scheme.degree), basis.dtype)
-    multipliers = np.empty((len(roots), *steps, *constants.shape[1:]), basis.dtype)
-    for parts in _batches(len(roots), max(2, 256 // parameters.roots)):
-        slots = kernels.from_roots(scheme.plain_basis, roots[parts, :, np.newaxis, :])
-        plaintexts = encoder.encode(scheme, slots[..., 0, :])
-        constants[parts] = encoder.to_phase(scheme, basis, plaintexts[:, 0])
-        prepared = encoder.to_multiplier(scheme, basis, plaintexts[:, 1:])
-        multipliers[parts] = prepared.reshape(multipliers[parts].shape)
-    return Polynomials(constants, multipliers)
+    constants: Array  # [polynomial, limb, coefficient]: c_0 as a phase
+    multipliers: Array  # [polynomial, giant step, baby step, limb, coefficient], in NTT form
 
 
-def _batches(count: int, size: int) -> list[slice]:
-    return [slice(start, start + size) for start in range(0, count, size)]
+def _lifted(parameters: Parameters, plaintexts: Array) -> Polynomials:
+    scheme, basis = parameters.encryption, parameters.encryption.lattice.basis
+    steps = len(plaintexts), parameters.giant_steps, parameters.baby_steps
+    with stage("lifting"):
+        multipliers = encoder.to_multiplier(scheme, basis, plaintexts[:, 1:])
+        constants = encoder.to_phase(scheme, basis, plaintexts[:, 0])
+    return Polynomials(constants, multipliers.reshape(*steps, len(basis), scheme.degree))
+
+
+def lift(parameters: Parameters, plaintexts: Array) -> Iterator[Polynomials]:
+    """`[polynomial, coefficient, 1, N]` plaintexts on a ciphertext's limbs, a batch at a time."""
+    batches = _batches(len(plaintexts), _batch_size(parameters))
+    return (_lifted(parameters, plaintexts[batch]) for batch in batches)
+
+
+def _batch_size(parameters: Parameters) -> int:
+    return max(1, _BATCH_COEFFICIENTS // parameters.encryption.degree)
 
 
 class Evaluator:
@@ -53,7 +56,7 @@ class Evaluator:
     def __init__(self, parameters: Parameters, key: rlwe.Seeded | None, sources: Array) -> None:
         self._parameters, self._key = parameters, key
         self._lattice = lattice = parameters.encryption.lattice
-        self._batch = max(1, _BATCH_COEFFICIENTS // lattice.degree)
+        self._batch = _batch_size(parameters)
         terms = max(1, parameters.giant_steps - 1)
         self._multiplier = Multiplier(parameters.encryption, len(lattice.basis), terms)
         self._powers = dict(zip(parameters.sources, sources, strict=True))
@@ -89,18 +92,17 @@ class Evaluator:
                 products = kernels.ntt(self._lattice.basis, products)
                 self._powers |= zip(map(sum, wanted[batch]), products, strict=True)
 
-    def evaluate(self, polynomials: Polynomials) -> Array:
-        """`[part, 2, limb, coefficient]` coefficients, switched down to the reply's modulus."""
-        basis, replies = self._lattice.basis, []
-        for parts in _batches(self._parameters.parts, self._batch):
-            multipliers = polynomials.multipliers[parts, :, np.newaxis]
-            inner = kernels.multiply_accumulate(basis, multipliers, self._babies)
+    def evaluate(self, batches: Iterable[Polynomials]) -> Array:
+        """`[polynomial, 2, limb, coefficient]` coefficients, at the reply's modulus."""
+        return np.concatenate([self._evaluate(*batch) for batch in batches])
+
+    def _evaluate(self, constants: Array, multipliers: Array) -> Array:
+        basis = self._lattice.basis
+        with stage("evaluation"):
+            inner = kernels.multiply_accumulate(basis, multipliers[:, :, np.newaxis], self._babies)
             total = kernels.intt(basis, inner[:, 0])
             if self._giants is not None:
-                outer = self._dot(
-                    self._multiplier.extend(inner[:, 1:], transformed=True), self._giants
-                )
-                total = kernels.add(basis, total, outer)
-            total = rlwe.add_to_body(basis, total, polynomials.constants[parts])
-            replies.append(rlwe.switch_modulus(self._lattice, total, self._parameters.reply_limbs))
-        return np.concatenate(replies)
+                extended = self._multiplier.extend(inner[:, 1:], transformed=True)
+                total = kernels.add(basis, total, self._dot(extended, self._giants))
+            total = rlwe.add_to_body(basis, total, constants)
+            return rlwe.switch_modulus(self._lattice, total, self._parameters.reply_limbs)

@@ -1,4 +1,7 @@
-"""From OPRF outputs to tables. An output's first 24 bytes choose rows, and the rest are slices."""
+"""From OPRF outputs to tables.
+
+An output's first 24 bytes choose a partition and rows, and the rest are slices.
+"""
 
 import hashlib
 from collections import deque
@@ -32,9 +35,22 @@ def oprf_inputs(items: Iterable[bytes]) -> list[bytes]:
     return [item if len(item) < 64 else hashlib.sha512(item).digest() for item in items]
 
 
-def rows_of(outputs: Array, rows: int) -> Array:
-    """Each item's three distinct rows, `[item, 3]`."""
-    draws = np.ascontiguousarray(outputs[:, :24]).view("<u8")
+def partitions_of(outputs: Array, partitions: int) -> Array:
+    draws = np.ascontiguousarray(outputs[:, :8]).view("<u8")[:, 0]
+    return np.asarray(draws % np.uint64(partitions), np.int64)
+
+
+def members(outputs: Array, partitions: int) -> list[Array]:
+    """The items of each partition."""
+    chosen = partitions_of(outputs, partitions)
+    ends = np.cumsum(np.bincount(chosen, minlength=partitions))
+    return np.split(np.argsort(chosen, kind="stable"), ends[:-1])
+
+
+def rows_of(outputs: Array, rows: int, partitions: int = 1) -> Array:
+    """Each item's three distinct rows within its partition, `[item, 3]`."""
+    draws = outputs[:, :24].copy().view("<u8")
+    draws[:, 0] //= np.uint64(partitions)
     first, second, third = (
         (draws[:, i] % np.uint64(rows - i)).astype(np.int64) for i in range(HASHES)
     )

@@ -6,21 +6,27 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ... import progress
+from . import trident
 from .parameters import Parameters
 from .receiver import Receiver
-from .sender import Sender
+from .sender import Items, Responder, Sender
 
 
 @dataclass(frozen=True, kw_only=True)
 class Exchange:
     """What one run found and cost. The times are measured wall-clock seconds."""
 
-    common: list[bytes]
+    #: Each common item's label, which is empty if the sender has none.
+    labels: dict[bytes, bytes]
     bytes_to_sender: int
     bytes_to_receiver: int
     offline_seconds: float
     online_seconds: float
     transcript_sha256: str
+
+    @property
+    def common(self) -> list[bytes]:
+        return list(self.labels)
 
 
 class _Wire:
@@ -35,22 +41,28 @@ class _Wire:
 
 
 def query(
-    sender: Sender, items: Sequence[bytes], *, seed: int | None = None, offline_seconds: float = 0.0
+    sender: Responder,
+    items: Sequence[bytes],
+    *,
+    seed: int | None = None,
+    offline_seconds: float = 0.0,
 ) -> Exchange:
     """The online phase: one new receiver against a prepared sender."""
     wire, started = _Wire(), time.perf_counter()
-    allow_insecure = sender.parameters.encryption.allow_insecure
+    p = sender.parameters
+    allow_insecure = p.allow_insecure or p.encryption.allow_insecure
     offer = wire.to("receiver", sender.offer())
-    receiver = Receiver(items, offer, seed=seed, allow_insecure=allow_insecure)
+    make = trident.Receiver if p.protocol == "trident" else Receiver
+    receiver = make(items, offer, seed=seed, allow_insecure=allow_insecure)
     response = wire.to("receiver", sender.respond(wire.to("sender", receiver.request())))
     sender.accept_keys(wire.to("sender", receiver.keys()))
     queries = receiver.queries(response)
-    with progress.task("Querying", sender.parameters.bundles) as advance:
+    with progress.task("Querying", p.queries) as advance:
         for message in queries:
             receiver.read(wire.to("receiver", sender.reply(wire.to("sender", message))))
             advance(1)
     return Exchange(
-        common=receiver.matches(),
+        labels=receiver.labels(),
         bytes_to_sender=wire.sent["sender"],
         bytes_to_receiver=wire.sent["receiver"],
         offline_seconds=offline_seconds,
@@ -60,12 +72,13 @@ def query(
 
 
 def run(
-    sender_items: Sequence[bytes],
+    sender_items: Items,
     receiver_items: Sequence[bytes],
     parameters: Parameters,
     *,
     seed: int | None = None,
 ) -> Exchange:
     started = time.perf_counter()
-    sender = Sender(sender_items, parameters, seed=seed)
+    make = trident.Sender if parameters.protocol == "trident" else Sender
+    sender = make(sender_items, parameters, seed=seed)
     return query(sender, receiver_items, seed=seed, offline_seconds=time.perf_counter() - started)

@@ -9,6 +9,7 @@ from ... import progress
 from ...container import Reader, Writer
 from ...errors import MismatchError
 from ...kernels import Array
+from ...schemes.oprf import SUITES
 from .parameters import Parameters
 
 REQUEST = "PSI OPRF request"
@@ -40,7 +41,8 @@ def write_elements(message: Writer, elements: Array) -> bytes:
 
 def read_elements(message: Reader, parameters: Parameters) -> Array:
     count = message.integer("count", 0, parameters.receiver_size)
-    return np.frombuffer(message.get_bytes("elements", 32 * count), np.uint8).reshape(count, 32)
+    size = SUITES[parameters.oprf].ELEMENT_BYTES
+    return np.frombuffer(message.get_bytes("elements", size * count), np.uint8).reshape(count, size)
 
 
 def batches(description: str, count: int) -> Iterator[slice]:

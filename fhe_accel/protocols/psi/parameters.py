@@ -2,23 +2,51 @@
 
 import hashlib
 import math
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from functools import cached_property
+from typing import Any
 
 from ...container import Reader, Writer
 from ...errors import ParameterError
-from ...numbers import integer
+from ...kernels.interpolation import shift_length
+from ...numbers import integer, is_ntt_prime
 from ...schemes import bfv
 from ...schemes.bfv.noise import Noise, NoiseModel
+from ...schemes.oprf import SUITES
 from . import bounds
 from .hashing import MAX_SLICES
-from .windows import Window
+from .labels import MAX_LABEL_BYTES
+from .shape import PROTOCOLS, RingSizes, Shape
 
 ERROR_LOG2 = -40
-MAX_SENDER_SIZE = 1 << 24
-MAX_RECEIVER_SIZE = 1 << 22
+#: Its shares: false matches, each kind of full table, a crowded partition, and noise.
+FALSE_POSITIVE_LOG2, HASHING_LOG2, PARTITION_LOG2, NOISE_LOG2 = -41, -43, -46, -42.1
+MAX_SENDER_SIZE = 1 << 36
+MAX_RECEIVER_SIZE = 1 << 28
+MAX_PARTITIONS = 1 << 20
+#: Of the receiver, on average.
+MAX_PARTITION_ITEMS = 1 << 22
 MAX_ROOTS = 1024
 _KIND = "PSI offer"
+
+
+def losses_of(shares_differences: bool, oprf: str) -> list[str]:
+    losses = []
+    if shares_differences:
+        losses.append(
+            "Trident does not protect the receiver: a sender that follows the protocol can work "
+            "out the intersection, and test any item that it guesses. Use synthetic data only."
+        )
+    if (bits := SUITES[oprf].SECURITY_BITS) < 128:
+        losses.append(f"The curve {oprf} has about {bits} bits of security.")
+    return losses
+
+
+def require_permission(losses: list[str], allow_insecure: bool) -> None:
+    if losses and not allow_insecure:
+        raise ParameterError(
+            f"{' '.join(losses)} To run it anyway, pass --allow-insecure or allow_insecure=True."
+        )
 
 
 def evaluation_noise(model: NoiseModel, baby: tuple[int, int], giant: tuple[int, int]) -> Noise:
@@ -40,84 +68,98 @@ def evaluation_noise(model: NoiseModel, baby: tuple[int, int], giant: tuple[int,
 
 
 @dataclass(frozen=True, kw_only=True)
-class Parameters:
+class Parameters(Shape):
     """`choose_parameters` makes these. Any that would err more often than 2^-40 are refused.
 
-    The table has `bundles` runs of rows, and each run fills one ciphertext at `slices` slots a row.
-    A sender's bin is `parts` polynomials of degree `baby_steps` x `giant_steps`, each evaluated by
-    Paterson and Stockmeyer's method. The bases set the windows for the two kinds of power.
+    Without `exact`, false matches are left out of that bound. That, Trident and its curve need
+    `allow_insecure`, and `losses` says what each gives up.
     """
 
     encryption: bfv.Parameters
-    sender_size: int
-    receiver_size: int
-    slices: int
-    bundles: int
-    parts: int
-    baby_steps: int
-    giant_steps: int
-    baby_base: int
-    giant_base: int
     reply_limbs: int
+    exact: bool = True
+    allow_insecure: bool = field(default=False, compare=False)
 
     def __post_init__(self) -> None:
+        self._check_sizes()
+        self._check_protocol()
+        errors = dict(self.errors_log2)
+        if not self.exact:
+            del errors["a false match"]
+        if (total := min(0.0, bounds.total_log2(*errors.values()))) > ERROR_LOG2:
+            raise ParameterError(
+                f"A run could err with probability 2^{total:.1f}, above 2^{ERROR_LOG2}. The main "
+                f"cause is {max(errors, key=errors.__getitem__)}. choose_parameters picks values "
+                "that are safe."
+            )
+        require_permission(self.losses, self.allow_insecure)
+
+    def _check_sizes(self) -> None:
         integer("sender_size", self.sender_size, 1, MAX_SENDER_SIZE)
         integer("receiver_size", self.receiver_size, 1, MAX_RECEIVER_SIZE)
-        integer("plain_modulus", self.encryption.plain_modulus, 3, 1 << 30)
+        least = -(-self.receiver_size // MAX_PARTITION_ITEMS)
+        integer("partitions", self.partitions, least, MAX_PARTITIONS)
+        integer("plain_modulus", self.encryption.plain_modulus, 3, (1 << 30) - 1)
         integer("slices", self.slices, 1, min(MAX_SLICES, self.encryption.degree))
-        integer("bundles", self.bundles, 1, 4 * self.receiver_size + 1024)
+        integer("bundles", self.bundles, 1, 4 * self.receiver_size // self.partitions + 1024)
         integer("parts", self.parts, 1, self.sender_size)
         integer("baby_steps", self.baby_steps, 1, MAX_ROOTS)
         integer("giant_steps", self.giant_steps, 1, MAX_ROOTS // self.baby_steps)
         integer("baby_base", self.baby_base, 2)
         integer("giant_base", self.giant_base, 2)
         integer("reply_limbs", self.reply_limbs, 1, len(self.encryption.moduli))
-        if self.error_log2 > ERROR_LOG2:
-            cause = max(self.errors_log2, key=self.errors_log2.__getitem__)
-            raise ParameterError(
-                f"A run could err with probability 2^{self.error_log2:.1f}, above 2^{ERROR_LOG2}. "
-                f"The main cause is {cause}. choose_parameters picks values that are safe."
+        integer("label_bytes", self.label_bytes, 0, MAX_LABEL_BYTES)
+
+    def _check_protocol(self) -> None:
+        t, protocol = self.encryption.plain_modulus, self.protocol
+        rules = {
+            f"protocol must be one of {', '.join(PROTOCOLS)}": protocol in PROTOCOLS,
+            f"oprf must be one of {', '.join(SUITES)}": self.oprf in SUITES,
+            "Only trident shares differences and pairs partitions": protocol == "trident"
+            or not (self.differential or self.paired),
+            "ori evaluates with one giant step": protocol != "ori" or self.giant_steps == 1,
+            "Paired polynomials need an even degree": not self.paired or self.roots % 2 == 0,
+            "Only apsi and ori carry labels": not self.label_bytes or protocol in ("apsi", "ori"),
+            "Labels need a plain_modulus above 65536": not self.label_bytes or t > 1 << 16,
+            "plain_modulus has no transform long enough for the Taylor shift": not self.differential
+            or is_ntt_prime(t, shift_length(self.roots + 1)),
+        }
+        if broken := [rule for rule, holds in rules.items() if not holds]:
+            raise ParameterError(f"{broken[0]}.")
+
+    @cached_property
+    def ring(self) -> RingSizes:
+        scheme = self.encryption
+        bits = [q.bit_length() for q in scheme.moduli]
+        return RingSizes(
+            degree=scheme.degree,
+            plain_modulus=scheme.plain_modulus,
+            limbs=len(bits),
+            digits=len(scheme.lattice.digits()),
+            modulus_bits=sum(bits),
+            special_bits=sum(q.bit_length() for q in scheme.special_moduli),
+            reply_bits=sum(bits[: self.reply_limbs]),
+        )
+
+    @property
+    def losses(self) -> list[str]:
+        """What these parameters give up, against an exact and private intersection."""
+        losses = losses_of(self.differential or self.paired, self.oprf)
+        if self.false_positive_log2 > ERROR_LOG2:
+            rate = 2**self.false_matches_log2
+            losses.append(
+                f"Up to {rate:.2g} of the receiver's other items match falsely: "
+                f"{rate * self.receiver_size:.2g} in a run."
             )
-
-    @property
-    def bundle_rows(self) -> int:
-        return self.encryption.degree // self.slices
-
-    @property
-    def rows(self) -> int:
-        return self.bundles * self.bundle_rows
-
-    @property
-    def roots(self) -> int:
-        """The degree of each polynomial."""
-        return self.baby_steps * self.giant_steps
+        return losses
 
     @property
     def table_bytes(self) -> int:
-        """The memory that the sender's prepared polynomials take."""
-        basis = self.encryption.lattice.basis
-        plaintexts = self.bundles * self.parts * (self.roots + 1)
-        return plaintexts * len(basis) * self.encryption.degree * basis.dtype.itemsize
-
-    @property
-    def baby_window(self) -> Window:
-        return Window(self.baby_steps, self.baby_base)
-
-    @property
-    def giant_window(self) -> Window:
-        """Its exponents count in units of `baby_steps`."""
-        return Window(self.giant_steps - 1, self.giant_base)
-
-    @cached_property
-    def sources(self) -> list[int]:
-        """The exponents that the receiver encrypts."""
-        giants = (self.baby_steps * step for step in self.giant_window.sources)
-        return sorted({*self.baby_window.sources, *giants})
-
-    @cached_property
-    def multiplies(self) -> bool:
-        """Whether the sender multiplies ciphertexts, and so needs a relinearisation key."""
-        return self.giant_steps > 1 or bool(self.baby_window.rounds)
+        """The memory that the sender's prepared table takes."""
+        basis, places = self.encryption.lattice.basis, self.part_items + (not self.paired)
+        words = self.partitions * self.bundles * self.parts * self.polynomials * places
+        size = 4 if self.protocol == "trident" else len(basis) * basis.dtype.itemsize
+        return words * self.encryption.degree * size
 
     @cached_property
     def reply_noise(self) -> Noise:
@@ -132,19 +174,19 @@ class Parameters:
     @property
     def false_positive_log2(self) -> float:
         """A bound for the whole run, and the only way to err that is not detected."""
-        t = self.encryption.plain_modulus
-        return bounds.false_positive_log2(
-            self.receiver_size, self.parts, self.roots, self.slices, t
-        )
+        return min(0.0, math.log2(self.receiver_size) + self.false_matches_log2)
 
     @cached_property
     def errors_log2(self) -> dict[str, float]:
-        coefficients = self.bundles * self.parts * self.encryption.degree
-        capacity = self.parts * self.roots
+        coefficients = self.queries * self.most_parts * self.polynomials * self.encryption.degree
+        rows, capacity = self.partitions * self.rows, self.parts * self.part_items
+        items = bounds.partition_size(self.receiver_size, self.partitions, PARTITION_LOG2)
+        cuckoo = math.log2(self.partitions) + bounds.cuckoo_failure_log2(items, self.rows)
+        crowded = bounds.overflow_log2(self.receiver_size, self.partitions, items, 1)
         return {
             "a false match": self.false_positive_log2,
-            "a full bin": bounds.overflow_log2(self.sender_size, self.rows, capacity),
-            "a full cuckoo table": bounds.cuckoo_failure_log2(self.receiver_size, self.rows),
+            "a full bin": bounds.overflow_log2(self.sender_size, rows, capacity),
+            "a full cuckoo table": bounds.total_log2(cuckoo, crowded),
             "too much noise for the modulus": self.reply_noise.failure_log2(coefficients),
         }
 
@@ -157,9 +199,9 @@ class Parameters:
     def fingerprint(self) -> str:
         return hashlib.sha256(self.to_bytes()).hexdigest()[:16]
 
-    def shape(self) -> dict[str, int]:
-        """Every field but `encryption`."""
-        return {field.name: int(getattr(self, field.name)) for field in fields(self)[1:]}
+    def shape(self) -> dict[str, Any]:
+        """Every field but `encryption` and `allow_insecure`."""
+        return {name: kind(getattr(self, name)) for name, kind in _STORED.items()}
 
     def to_bytes(self) -> bytes:
         return Writer(_KIND, **self.encryption.fields(), **self.shape()).to_bytes()
@@ -168,7 +210,15 @@ class Parameters:
     def from_bytes(cls, message: bytes, *, allow_insecure: bool = False) -> "Parameters":
         """Another party's parameters, checked against the security table and the error bound."""
         reader = Reader(message, _KIND, source="The offer")
-        encryption = bfv.Parameters.read(reader, allow_insecure=allow_insecure)
         return cls(
-            encryption=encryption, **{f.name: reader.field(f.name, int) for f in fields(cls)[1:]}
+            encryption=bfv.Parameters.read(reader, allow_insecure=allow_insecure),
+            allow_insecure=allow_insecure,
+            **{name: reader.field(name, kind) for name, kind in _STORED.items()},
         )
+
+
+_STORED: dict[str, Any] = {
+    entry.name: entry.type
+    for entry in fields(Parameters)
+    if entry.name not in ("encryption", "allow_insecure")
+}

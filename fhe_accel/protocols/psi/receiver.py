@@ -5,17 +5,22 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from ... import kernels
-from ...errors import ProtocolError
+from ...container import Writer
+from ...errors import InputError, ProtocolError
 from ...kernels import Array
 from ...ring.sampling import Stream
 from ...schemes import oprf, rlwe
 from ...schemes.bfv import encoder
-from . import hashing, messages
+from . import hashing, labels, messages
+from .hashing import EMPTY
 from .parameters import Parameters
+from .stages import stage
 
 
 class Receiver:
     """One run: `request`, `keys`, then `read` a reply to each of the `queries`, then `matches`."""
+
+    _is_trident = False
 
     def __init__(
         self,
@@ -25,27 +30,33 @@ class Receiver:
         seed: int | None = None,
         allow_insecure: bool = False,
     ) -> None:
-        self.parameters = Parameters.from_bytes(offer, allow_insecure=allow_insecure)
-        self._items = hashing.distinct_items(items, self.parameters.receiver_size, "receiver")
-        self._inputs = hashing.oprf_inputs(self._items)
+        self.parameters = p = Parameters.from_bytes(offer, allow_insecure=allow_insecure)
+        if (p.protocol == "trident") != self._is_trident:
+            raise InputError(
+                "Trident's parameters go with the parties of psi.trident, and no others."
+            )
+        self._items = hashing.distinct_items(items, p.receiver_size, "receiver")
+        self._inputs, self._suite = hashing.oprf_inputs(self._items), oprf.SUITES[p.oprf]
         self._stream = Stream.root(seed).derive("psi receiver")
-        self._blinds = oprf.random_blinds(self._stream.derive("blinds"), len(self._items))
-        lattice = self.parameters.encryption.lattice
+        self._blinds = self._suite.random_blinds(self._stream.derive("blinds"), len(self._items))
+        lattice = p.encryption.lattice
         self._secret = rlwe.Secret(
             lattice, self._stream.derive("secret").ternary((lattice.degree,))
         )
         self._request: str | None = None
-        self._table: Array | None = None
-        self._hits: dict[int, Array] = {}
+        self._outputs = np.empty((len(self._items), 64), np.uint8)
+        #: The item in each `[partition, bundle, row]`, once the OPRF has been answered.
+        self._tables = np.empty((0, p.bundles, p.bundle_rows), np.int64)
+        self._found: dict[int, dict[int, bytes]] = {}
 
     def request(self) -> bytes:
         """The blinded items."""
-        blinded = np.empty((len(self._items), 32), np.uint8)
-        for batch in messages.batches("Blinding the receiver's items", len(self._items)):
-            blinded[batch] = oprf.blind(self._inputs[batch], self._blinds[batch])
-        request = messages.write_elements(
-            messages.writer(messages.REQUEST, self.parameters), blinded
-        )
+        with stage("blinding"):
+            blinded = np.empty((len(self._items), self._suite.ELEMENT_BYTES), np.uint8)
+            for batch in messages.batches("Blinding the receiver's items", len(self._items)):
+                blinded[batch] = self._suite.blind(self._inputs[batch], self._blinds[batch])
+            message = messages.writer(messages.REQUEST, self.parameters)
+            request = messages.write_elements(message, blinded)
         self._request = messages.digest(request)
         return request
 
@@ -58,34 +69,48 @@ class Receiver:
         return message.to_bytes()
 
     def queries(self, response: bytes) -> Iterator[bytes]:
-        """From the sender's OPRF response, one query for each bundle."""
-        p = self.parameters
-        if self._table is not None:
+        """From the sender's OPRF response, one query for each bundle of each partition."""
+        if len(self._tables):
             # A second table under the same masks would reveal the difference of the two.
             raise ProtocolError(
                 "This receiver has made its queries. Make a new one for another run."
             )
+        with stage("unblinding"):
+            self._unblind(response)
+        return map(self._query, self._order())
+
+    def _unblind(self, response: bytes) -> None:
+        p, outputs = self.parameters, self._outputs
         reader = messages.reader(messages.RESPONSE, p, response)
         evaluated = messages.read_elements(reader, p)
         if reader.field("request", str) != self._request or len(evaluated) != len(self._items):
             raise ProtocolError("This OPRF response answers another request.")
-        outputs = np.empty((len(evaluated), 64), np.uint8)
         for batch in messages.batches("Unblinding the receiver's items", len(self._items)):
-            outputs[batch] = oprf.finalize(
+            outputs[batch] = self._suite.finalize(
                 self._inputs[batch], self._blinds[batch], evaluated[batch]
             )
-        self._table = hashing.cuckoo_table(hashing.rows_of(outputs, p.rows), p.rows)
+        tables = []
+        for items in hashing.members(outputs, p.partitions):
+            choices = hashing.rows_of(outputs[items], p.rows, p.partitions)
+            tables.append(np.append(items, EMPTY)[hashing.cuckoo_table(choices, p.rows)])
+        self._tables = np.reshape(tables, (p.partitions, p.bundles, p.bundle_rows))
         # EMPTY indexes this last entry. What comes back for such rows is ignored.
-        filler = np.zeros((1, p.slices), np.uint32)
-        values = np.concatenate(
-            [hashing.slices_of(outputs, p.slices, p.encryption.plain_modulus), filler]
-        )
-        bundles = values[self._table].reshape(p.bundles, -1)
-        return (self._query(number, slots) for number, slots in enumerate(bundles))
+        slices = hashing.slices_of(outputs, p.slices, p.encryption.plain_modulus)
+        self._slices = np.pad(slices, ((0, 1), (0, 0)))
 
-    def _query(self, bundle: int, values: Array) -> bytes:
-        p, scheme = self.parameters, self.parameters.encryption
-        powers = {1: encoder.fill_slots(scheme, values)[np.newaxis]}
+    def _order(self) -> Iterable[int]:
+        return range(self.parameters.queries)
+
+    def _query(self, number: int) -> bytes:
+        p = self.parameters
+        items = self._tables[divmod(number, p.bundles)]
+        slots = encoder.fill_slots(p.encryption, self._slices[items, : p.row_slots])
+        return self._with_powers(
+            messages.writer(messages.QUERY, p, number=number), slots
+        ).to_bytes()
+
+    def _with_powers(self, query: Writer, slots: Array) -> Writer:
+        p, scheme, powers = self.parameters, self.parameters.encryption, {1: slots[np.newaxis]}
 
         def power(exponent: int) -> Array:
             if exponent not in powers:
@@ -93,30 +118,56 @@ class Receiver:
                 powers[exponent] = kernels.multiply(scheme.plain_basis, low, high)
             return powers[exponent]
 
-        plaintexts = encoder.encode(scheme, np.concatenate([power(e) for e in p.sources]))
-        basis = scheme.lattice.basis
-        phases = encoder.to_phase(scheme, basis, plaintexts)
-        encrypted = self._secret.encrypt(basis, phases, self._stream.derive("query", bundle))
-        return encrypted.write(
-            messages.writer(messages.QUERY, p, bundle=bundle), "powers"
-        ).to_bytes()
+        with stage("encryption"):
+            plaintexts = encoder.encode(scheme, np.concatenate([power(e) for e in p.sources]))
+            basis, stream = (
+                scheme.lattice.basis,
+                self._stream.derive("query", query.fields["number"]),
+            )
+            phases = encoder.to_phase(scheme, basis, plaintexts)
+            return self._secret.encrypt(basis, phases, stream).write(query, "powers")
 
     def read(self, reply: bytes) -> None:
-        """Decrypt one reply. A row matches if all of its slices vanish in one part."""
+        """Decrypt one reply."""
         p, scheme = self.parameters, self.parameters.encryption
-        reader = messages.reader(messages.REPLY, p, reply)
-        bundle = reader.integer("bundle", 0, p.bundles - 1)
-        basis = scheme.lattice.basis[: p.reply_limbs]
-        values = reader.get_residues("values", basis.moduli, (p.parts, 2), scheme.degree)
-        phases = self._secret.phase(kernels.ntt(basis, values))
-        slots = encoder.decode(scheme, encoder.from_phase(scheme, phases))
-        rows = slots[:, : p.bundle_rows * p.slices].reshape(p.parts, p.bundle_rows, p.slices)
-        self._hits[bundle] = (rows == 0).all(axis=2).any(axis=0)
+        if not len(self._tables):
+            raise ProtocolError("A reply came before this receiver's queries.")
+        with stage("decryption"):
+            reader = messages.reader(messages.REPLY, p, reply)
+            number = reader.integer("number", 0, p.queries - 1)
+            batch = reader.integer("parts", p.parts, p.most_parts), p.polynomials
+            basis = scheme.lattice.basis[: p.reply_limbs]
+            values = reader.get_residues("values", basis.moduli, (*batch, 2), scheme.degree)
+            phases = self._secret.phase(kernels.ntt(basis, values))
+            slots = encoder.decode(scheme, encoder.from_phase(scheme, phases))
+            rows = slots[..., : p.bundle_rows * p.row_slots].reshape(*batch, p.bundle_rows, -1)
+            self._found[number] = self._decode(number, rows)
+
+    def _decode(self, number: int, values: Array) -> dict[int, bytes]:
+        """The matches and their labels, from `[part, polynomial, row, row slot]` values.
+
+        An item matches if in one part all of its slots vanish, and any links give its other slices.
+        """
+        p = self.parameters
+        items = self._tables[divmod(number, p.bundles)]
+        hits = (values[:, 0] == 0).all(axis=2) & (items != EMPTY)
+        if p.protocol == "mt":
+            hits &= (values[:, 1:, :, 0] == self._slices[items, 1:].T).all(axis=1)
+        if not p.label_bytes:
+            return dict.fromkeys(items[hits.any(axis=0)].tolist(), b"")
+        found, size = {}, labels.sealed_size(p.label_bytes)
+        for part, row in np.argwhere(hits):
+            sealed = values[part, 1:, row].astype("<u2").tobytes()[:size]
+            found[int(items[row])] = labels.unseal(self._outputs[items[row]].tobytes(), sealed)
+        return found
+
+    def labels(self) -> dict[bytes, bytes]:
+        """Each of `matches` with the sender's label, which is empty if the sender has none."""
+        if len(self._found) < (queries := self.parameters.queries):
+            raise ProtocolError(f"Only {len(self._found)} of {queries} replies have been read.")
+        found = sorted(entry for reply in self._found.values() for entry in reply.items())
+        return {self._items[item]: label for item, label in found}
 
     def matches(self) -> list[bytes]:
         """The distinct items that the sender has too, in the receiver's order."""
-        bundles = self.parameters.bundles
-        if self._table is None or len(self._hits) < bundles:
-            raise ProtocolError(f"Only {len(self._hits)} of {bundles} replies have been read.")
-        found = self._table[np.concatenate([self._hits[bundle] for bundle in range(bundles)])]
-        return [self._items[item] for item in np.sort(found[found != hashing.EMPTY])]
+        return list(self.labels())

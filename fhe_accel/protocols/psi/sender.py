@@ -1,17 +1,52 @@
 """The party with the larger set, who learns only the size of the other."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
 from ... import progress
+from ...bits import byte_rows, rows_as_bytes
+from ...container import Reader
 from ...errors import InputError, ProtocolError
 from ...kernels import Array
 from ...ring.sampling import Stream
 from ...schemes import oprf, rlwe
-from . import evaluation, hashing, messages
+from ...schemes.bfv import encoder
+from . import evaluation, hashing, labels, messages, table
+from .evaluation import Evaluator, Polynomials
 from .parameters import Parameters
+from .stages import stage
+from .table import Entries
+
+Items = Iterable[bytes] | Mapping[bytes, bytes]
+
+
+def oprf_outputs(suite: str, key: int, items: Sequence[bytes]) -> Array:
+    outputs = np.empty((len(items), 64), np.uint8)
+    for batch in messages.batches("Hashing the sender's items", len(items)):
+        outputs[batch] = oprf.SUITES[suite].evaluate(key, hashing.oprf_inputs(items[batch]))
+    return outputs
+
+
+def sealed_entries(outputs: Array, texts: Iterable[bytes], label_bytes: int) -> Entries:
+    if not label_bytes:
+        return Entries(outputs, np.empty((len(outputs), 0), np.uint8))
+    pairs = zip(rows_as_bytes(outputs), texts, strict=True)
+    sealed = (labels.seal(output, text, label_bytes) for output, text in pairs)
+    return Entries(outputs, byte_rows(sealed, labels.sealed_size(label_bytes)))
+
+
+def _labels_of(items: Items, parameters: Parameters) -> list[bytes]:
+    if bool(parameters.label_bytes) != isinstance(items, Mapping):
+        raise InputError(
+            "The sender's items are a mapping to their labels exactly when the parameters have "
+            "label_bytes."
+        )
+    texts = list(items.values()) if isinstance(items, Mapping) else []
+    if not all(isinstance(text, bytes) for text in texts):
+        raise InputError("The sender's labels must be bytes. psi.intersect takes other values.")
+    return texts
 
 
 def _check_memory(parameters: Parameters) -> None:
@@ -20,42 +55,16 @@ def _check_memory(parameters: Parameters) -> None:
         raise InputError(
             "These sets are too large: the sender's table needs "
             f"{parameters.table_bytes / 1e9:.1f} GB, "
-            f"and this machine has {memory / 1e9:.1f} GB. Split a set, or use a smaller preset."
+            f"and this machine has {memory / 1e9:.1f} GB. `psi prepare` keeps a table on disk."
         )
 
 
-class Sender:
-    """Prepares its table when it is made, and then answers a receiver's messages."""
+class Responder:
+    """The sender's side of the messages. A subclass holds the table."""
 
-    def __init__(
-        self, items: Iterable[bytes], parameters: Parameters, *, seed: int | None = None
-    ) -> None:
-        self.parameters = parameters
-        distinct = hashing.distinct_items(items, parameters.sender_size, "sender")
-        _check_memory(parameters)
-        self._key = oprf.derive_key(Stream.root(seed).derive("psi sender", "key").read(32))
+    def __init__(self, parameters: Parameters, key: int) -> None:
+        self.parameters, self._key = parameters, key
         self._relinearisation: rlwe.Seeded | None = None
-        outputs = np.empty((len(distinct), 64), np.uint8)
-        for batch in messages.batches("Hashing the sender's items", len(distinct)):
-            outputs[batch] = oprf.evaluate(self._key, hashing.oprf_inputs(distinct[batch]))
-        # An item's part follows its place in this order, and the receiver sees which part matched.
-        self._bundles = self._prepare(outputs[np.argsort(outputs[:, 56:].view("<u8")[:, 0])])
-
-    def _prepare(self, outputs: Array) -> list[evaluation.Polynomials]:
-        p = self.parameters
-        t, degree = p.encryption.plain_modulus, p.encryption.degree
-        table = hashing.bins(hashing.rows_of(outputs, p.rows), p.rows, p.parts * p.roots)
-        # EMPTY indexes this last entry, whose value no item's slice has.
-        padding = np.full((1, p.slices), t - 1, np.uint32)
-        values = np.concatenate([hashing.slices_of(outputs, p.slices, t), padding])
-        bundles = []
-        with progress.task("Preparing the sender's table", p.bundles) as advance:
-            for rows in table.reshape(p.bundles, p.bundle_rows, -1):
-                roots = np.full((p.parts * p.roots, degree), t - 1, np.uint32)
-                roots[:, : p.bundle_rows * p.slices] = values[rows.T].reshape(len(roots), -1)
-                bundles.append(evaluation.prepare(p, roots.reshape(p.parts, p.roots, degree)))
-                advance(1)
-        return bundles
 
     def offer(self) -> bytes:
         """The public parameters, which start a `Receiver`."""
@@ -64,12 +73,13 @@ class Sender:
     def respond(self, request: bytes) -> bytes:
         """Answer the OPRF request."""
         p = self.parameters
-        blinded = messages.read_elements(messages.reader(messages.REQUEST, p, request), p)
-        evaluated = np.empty_like(blinded)
-        for batch in messages.batches("Answering the OPRF", len(blinded)):
-            evaluated[batch] = oprf.blind_evaluate(self._key, blinded[batch])
-        response = messages.writer(messages.RESPONSE, p, request=messages.digest(request))
-        return messages.write_elements(response, evaluated)
+        with stage("answering"):
+            blinded = messages.read_elements(messages.reader(messages.REQUEST, p, request), p)
+            evaluated = np.empty_like(blinded)
+            for batch in messages.batches("Answering the OPRF", len(blinded)):
+                evaluated[batch] = oprf.SUITES[p.oprf].blind_evaluate(self._key, blinded[batch])
+            response = messages.writer(messages.RESPONSE, p, request=messages.digest(request))
+            return messages.write_elements(response, evaluated)
 
     def accept_keys(self, message: bytes) -> None:
         """Take the evaluation key for the queries that follow."""
@@ -79,16 +89,62 @@ class Sender:
             self._relinearisation = rlwe.read_switching_key(reader, "relinearisation", lattice)
 
     def reply(self, query: bytes) -> bytes:
-        """Answer the query for one bundle."""
-        p, lattice = self.parameters, self.parameters.encryption.lattice
+        """Answer the query for one bundle of one partition."""
+        p = self.parameters
         reader = messages.reader(messages.QUERY, p, query)
         if p.multiplies and self._relinearisation is None:
             raise ProtocolError("A query came before the receiver's evaluation key.")
-        bundle = reader.integer("bundle", 0, p.bundles - 1)
-        powers = rlwe.Seeded.read(
-            reader, "powers", lattice.basis, (len(p.sources),), lattice.degree
+        number = reader.integer("number", 0, p.queries - 1)
+        values = self._evaluate(number, reader)
+        reply = messages.writer(
+            messages.REPLY, p, number=number, parts=len(values) // p.polynomials
         )
-        evaluator = evaluation.Evaluator(p, self._relinearisation, powers.parts)
-        values = evaluator.evaluate(self._bundles[bundle])
-        reply = messages.writer(messages.REPLY, p, bundle=bundle)
         return reply.put_residues("values", p.encryption.moduli[: p.reply_limbs], values).to_bytes()
+
+    def _evaluator(self, query: Reader) -> Evaluator:
+        p, lattice = self.parameters, self.parameters.encryption.lattice
+        with stage("powers"):
+            batch = (len(p.sources),)
+            powers = rlwe.Seeded.read(query, "powers", lattice.basis, batch, lattice.degree)
+            return Evaluator(p, self._relinearisation, powers.parts)
+
+    def _evaluate(self, number: int, query: Reader) -> Array:
+        raise NotImplementedError
+
+
+class Sender(Responder):
+    """Prepares its table when it is made, and then answers a receiver's messages.
+
+    If the parameters have `label_bytes`, `items` maps each item to its label.
+    """
+
+    _is_trident = False
+
+    def __init__(self, items: Items, parameters: Parameters, *, seed: int | None = None) -> None:
+        if (parameters.protocol == "trident") != self._is_trident:
+            raise InputError(
+                "Trident's parameters go with the parties of psi.trident, and no others."
+            )
+        self._stream = Stream.root(seed).derive("psi sender")
+        seed_bytes = self._stream.derive("key").read(32)
+        super().__init__(parameters, oprf.SUITES[parameters.oprf].derive_key(seed_bytes))
+        distinct = hashing.distinct_items(items, parameters.sender_size, "sender")
+        texts = _labels_of(items, parameters)
+        _check_memory(parameters)
+        with stage("sender OPRF"):
+            outputs = oprf_outputs(parameters.oprf, self._key, distinct)
+            entries = sealed_entries(outputs, texts, parameters.label_bytes)
+        self._bundles: list[list[Polynomials]] = []
+        with progress.task("Preparing the sender's table", parameters.partitions) as advance:
+            for partition in entries.partitions(parameters.partitions):
+                self._prepare(partition)
+                advance(1)
+
+    def _prepare(self, partition: Entries) -> None:
+        p = self.parameters
+        with stage("tables"):
+            plaintexts = [encoder.encode(p.encryption, x) for x in table.polynomials(p, partition)]
+        self._bundles += [list(evaluation.lift(p, bundle)) for bundle in plaintexts]
+
+    def _evaluate(self, number: int, query: Reader) -> Array:
+        return self._evaluator(query).evaluate(self._bundles[number])
