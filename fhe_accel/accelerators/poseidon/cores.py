@@ -1,0 +1,145 @@
+"""The catalogue's entries for Poseidon's operators and its top level."""
+
+from typing import Any
+
+import numpy as np
+
+from ... import bits
+from ...backends.rtl.catalogue import add_built_in
+from ...backends.rtl.device import Device, pack, unpack
+from ...backends.rtl.driven import DrivenCore, Driver
+from ...hdl import poseidon
+from ...hdl.barrett import Barrett
+from ...hdl.bench import padded
+from ...kernels import KERNELS, Array, Basis, slots
+from ...numbers import ntt_primes
+from .driver import arrays_of, run_program
+from .program import compile_kernel
+
+
+def _words(generator: np.random.Generator, bound: int, shape: tuple[int, ...]) -> Array:
+    """Words below the bound, a fifth of them at its edges."""
+    words = generator.integers(bound - 1, size=shape, dtype=np.uint64, endpoint=True)
+    edges = generator.choice(np.array([0, 1, bound - 1], np.uint64), shape)
+    return np.where(generator.random(shape) < 0.2, edges, words)
+
+
+def _modulus(generator: np.random.Generator, width: int) -> int:
+    """Odd, and of any size."""
+    size = min(width, int(generator.integers(2, 2 * width)))
+    return int(_words(generator, 1 << size, ())) | 1 | 1 << size - 1
+
+
+def _degree(generator: np.random.Generator, core: Any, longest: int) -> int:
+    top = max(core.lanes, min(core.degree, longest))
+    return 1 << int(generator.integers(core.lanes.bit_length() - 1, top.bit_length()))
+
+
+def _stream(device: Device, core: Any, words: Array, settings: dict[str, int], count: int) -> Array:
+    """Rows of words in, and as many rows of `count` words out."""
+    beats = pack(words, core.width, padded(words.shape[1] * core.width))
+    return unpack(device.transact(beats, len(beats), settings=settings), core.width, count)
+
+
+def _halves(values: Array, width: int) -> Array:
+    """Each double word of `[beat, lane]` as two."""
+    return bits.split_words(values.ravel().tolist(), width, 2).reshape(len(values), -1)
+
+
+class _Products(Driver):
+    name, modes, most_items = "wide multiplier", ("multiply",), 40
+
+    def sample(
+        self, core: Any, mode: str, items: int, generator: np.random.Generator
+    ) -> tuple[Any, ...]:
+        q, shape = _modulus(generator, core.width), (items, core.lanes)
+        return q, _words(generator, 1 << core.width, shape), _words(generator, q, shape)
+
+    def run(self, device: Device, core: Any, mode: str, *operands: Any) -> Array:
+        q, a, b = operands
+        words, settings = np.stack([a, b], -1).reshape(len(a), -1), Barrett(core.width).settings(q)
+        return _stream(device, core, words, settings, 2 * core.lanes).astype(np.uint64)
+
+    def reference(self, core: Any, mode: str, *operands: Any) -> Array:
+        q, a, b = operands
+        return _halves(a.astype(object) * b << core.width - q.bit_length(), core.width)
+
+
+class _Reductions(_Products):
+    name, modes = "reducer", ("reduce",)
+
+    def run(self, device: Device, core: Any, mode: str, *operands: Any) -> Array:
+        q, low, high = operands
+        shifted = (high.astype(object) << core.width | low) << core.width - q.bit_length()
+        words, settings = _halves(shifted, core.width), core.reducer.settings(q)
+        return _stream(device, core, words, settings, core.lanes).astype(np.uint64)
+
+    def reference(self, core: Any, mode: str, *operands: Any) -> Array:
+        q, low, high = operands
+        return np.array((high.astype(object) << core.width | low) % q, np.uint64)
+
+
+class _Automorphisms(Driver):
+    name, modes, most_items = "automorphism", ("automorphism", "permute"), 3
+
+    def sample(
+        self, core: Any, mode: str, items: int, generator: np.random.Generator
+    ) -> tuple[Any, ...]:
+        basis, degree = (
+            Basis((_modulus(generator, core.width),)),
+            _degree(generator, core, core.degree),
+        )
+        x = _words(generator, basis.product, (items, 1, degree)).astype(basis.dtype)
+        return basis, x, int(generator.integers(degree)) * 2 + 1
+
+    def run(self, device: Device, core: Any, mode: str, *operands: Any) -> Array:
+        basis, x, exponent = operands
+        settings = core.settings(basis.product, x.shape[-1], exponent, mode == "permute")
+        words = _stream(device, core, x.reshape(-1, core.lanes), settings, core.lanes)
+        return words.reshape(x.shape).astype(basis.dtype)
+
+    def reference(self, core: Any, mode: str, *operands: Any) -> Array:
+        return KERNELS[mode](*operands)
+
+
+class _Programs(Driver):
+    """Between them, these kernels use every instruction."""
+
+    name, modes = "accelerator", ("subtract", "automorphism", "rescale", "rotate")
+    most_items, examples = 4, 12
+
+    def sample(
+        self, core: Any, mode: str, items: int, generator: np.random.Generator
+    ) -> tuple[Any, ...]:
+        degree = _degree(generator, core, 64)
+        extended = Basis(ntt_primes(degree, generator.integers(16, 33, items + 1).tolist()))
+        basis, exponent = extended[:items], int(generator.integers(degree)) * 2 + 1
+
+        def uniform(on: Basis, *batch: int) -> Array:
+            limbs = [_words(generator, q, (*batch, degree)) for q in on]
+            return np.stack(limbs, axis=-2).astype(np.uint32)
+
+        digits = tuple(basis[start : start + 2] for start in range(0, items, 2))
+        gadget, key = slots.Gadget(basis, extended, digits), uniform(extended, len(digits), 2)
+        operands: dict[str, tuple[Any, ...]] = {
+            "subtract": (basis, uniform(basis), uniform(basis, 2)),
+            "automorphism": (basis, uniform(basis), exponent),
+            "rescale": (extended, basis, uniform(extended), exponent),
+            "rotate": (gadget, uniform(basis, 2), key, exponent),
+        }
+        return operands[mode]
+
+    def run(self, device: Device, core: Any, mode: str, *operands: Any) -> Array:
+        program = compile_kernel(KERNELS[mode], operands, core.slots)
+        return run_program(device, core, program, arrays_of(operands))
+
+    def reference(self, core: Any, mode: str, *operands: Any) -> Array:
+        return KERNELS[mode](*operands)
+
+
+MM = add_built_in(DrivenCore("mm", poseidon.Mm, _Products()))
+SBT = add_built_in(DrivenCore("sbt", poseidon.Sbt, _Reductions()))
+HFAUTO = add_built_in(DrivenCore("hfauto", poseidon.HfAuto, _Automorphisms()))
+AUTO = add_built_in(DrivenCore("auto", poseidon.Auto, _Automorphisms()))
+POSEIDON = DrivenCore("poseidon", poseidon.Poseidon, _Programs())
+add_built_in(POSEIDON)

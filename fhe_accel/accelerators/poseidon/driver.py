@@ -1,0 +1,88 @@
+"""Lays a program and its limbs out in external memory, and runs it with one command."""
+
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from ...backends.rtl.device import Device
+from ...hdl.poseidon import Poseidon
+from ...hdl.poseidon.isa import COMMAND, INSTRUCTION, INSTRUCTION_BITS, Op
+from ...kernels import Array
+from ...numbers import negacyclic_root
+from .program import Instruction, Program
+
+_PLACES = {name: field.offset for name, field in INSTRUCTION}
+
+
+@lru_cache(maxsize=256)
+def _twiddles(core: Poseidon, modulus: int, degree: int, inverse: bool) -> Array:
+    root = negacyclic_root(modulus, degree)
+    return np.array(core.ntt.twiddle_table(modulus, degree, root, inverse), np.uint32)
+
+
+def table_beats(core: Poseidon, degree: int) -> int:
+    return core.ntt.rows_of_table(degree) * core.ntt.row_beats
+
+
+def _encoded(core: Poseidon, degree: int, instruction: Instruction, address: int) -> bytes:
+    op, step = instruction.op, instruction.step
+    fields = {"op": int(op), "after": instruction.after, "result": instruction.result}
+    if instruction.modulus:
+        fields |= core.sbt.reducer.settings(instruction.modulus)
+    if step is None:
+        beats = table_beats(core, degree) if op == Op.TWIDDLES else degree // core.lanes
+        fields |= {"factor": address, "offset": beats}
+    else:
+        fields |= {"a": step.a, "b": step.b or 0, "c": step.c or 0, "offset": step.offset}
+        fields |= {"b_is_constant": step.b is None, "c_is_constant": step.c is None}
+        fields["factor"] = step.factor
+        if op in (Op.AUTOMORPHISM, Op.PERMUTE):
+            settings = core.auto.settings(step.modulus, degree, step.factor, op == Op.PERMUTE)
+            fields["factor"] = settings["exponent"]
+    word = sum(value << _PLACES[name] for name, value in fields.items())
+    return word.to_bytes(INSTRUCTION_BITS // 8, "little")
+
+
+def arrays_of(operands: tuple[Any, ...]) -> list[Array]:
+    return [x for x in operands if len(getattr(x, "shape", ())) > 1]
+
+
+def run_program(device: Device, core: Poseidon, program: Program, arrays: list[Array]) -> Array:
+    """Copying to and from that memory costs no cycles: as in the paper, the data live in HBM."""
+    memory, degree = device.external, arrays[0].shape[-1]
+    rows: int = degree // core.lanes
+    tables = {
+        (x.modulus, x.limb): memory.resident(_twiddles(core, x.modulus, degree, bool(x.limb)))
+        for x in program.instructions
+        if x.op == Op.TWIDDLES
+    }
+    with memory.scratch():
+        first = memory.reserve(rows)
+        for x in arrays:
+            memory.store(x.astype(np.uint32, copy=False))
+        written = dict.fromkeys(x.limb for x in program.instructions if x.op == Op.STORE)
+        start = memory.reserve(rows * len(written))
+        places = {limb: start + rows * number for number, limb in enumerate(written)}
+
+        def address(x: Instruction) -> int:
+            if x.op == Op.TWIDDLES:
+                return tables[x.modulus, x.limb]
+            return places.get(x.limb, first + rows * x.limb)
+
+        text = b"".join(_encoded(core, degree, x, address(x)) for x in program.instructions)
+        words = np.frombuffer(text, "<u4").reshape(-1, INSTRUCTION_BITS // 32)
+        command = {
+            "address": memory.store(
+                np.pad(words, ((0, 0), (0, max(0, core.lanes - words.shape[1]))))
+            ),
+            "instructions": len(words),
+            "log_degree": degree.bit_length() - 1,
+            "table_rows": core.ntt.rows_of_table(degree),
+        }
+        device.exchange([COMMAND.const(command).as_bits()], 1)
+        result = np.empty((*program.results.shape, degree), np.uint32)
+        for index, limb in np.ndenumerate(program.results):
+            place = places.get(int(limb), first + rows * int(limb))
+            result[index] = memory.view(place, (degree,), np.uint32)
+        return result

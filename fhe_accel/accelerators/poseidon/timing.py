@@ -1,0 +1,113 @@
+"""The cycles of an operator program. Every constant is a count of registers in `hdl/poseidon`."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+from ...backends.rtl.device import Memory
+from ...hdl.poseidon import Poseidon
+from ...hdl.poseidon.isa import COMMAND, Op
+from ...hdl.poseidon.top import READ_STAGES
+from .driver import table_beats
+from .program import Program
+
+#: From an instruction's finish to the start of one that follows it, or waits for it.
+_NEXT_ON_SAME_ENGINE, _NEXT_ON_OTHER_ENGINE = 2, 1
+#: From asking for a span to its first beat, beside the memory's own latency.
+_READ_START, _WRITE_START = 3, 2
+_READ_END, _WRITE_END = 1, 2
+_PAGE_START, _PAGE_END = 3, 2
+
+OPERATORS = {
+    Op.ADD: "MA",
+    Op.SUBTRACT: "MA",
+    Op.MULTIPLY: "MM",
+    Op.NTT: "NTT",
+    Op.INTT: "NTT",
+    Op.AUTOMORPHISM: "Automorphism",
+    Op.PERMUTE: "Automorphism",
+}
+
+
+@dataclass(frozen=True)
+class Timing:
+    """`operators` has the cycles for which each held the data path. The rest wait for memory."""
+
+    cycles: int
+    bytes_moved: int
+    operators: Counter[str]
+
+
+@dataclass(frozen=True)
+class OutsideNtt:
+    """Another core in the fused NTT's place: its cycles a limb, and its table in words."""
+
+    cycles: int
+    table_words: int
+
+
+def _durations(core: Poseidon, degree: int, outside: OutsideNtt | None) -> dict[str, int]:
+    rows = degree // core.lanes
+    inside = {
+        "MA": rows + core.ma.latency,
+        "MM": rows + core.mm.latency + core.sbt.latency + core.ma.latency,
+        "NTT": max(outside.cycles, rows) if outside else rows + core.ntt.timing(degree)[0],
+        "Automorphism": core.auto.cycles(degree),
+    }
+    return {name: READ_STAGES + cycles + 1 for name, cycles in inside.items()}
+
+
+class _Port:
+    """The memory port. A beat may go once the one before it has been paid for."""
+
+    def __init__(self, core: Poseidon, memory: Memory) -> None:
+        self.beat_bytes, self.beats = core.row_bits // 8, 0
+        self._latency, self._rate = memory.latency, memory.bytes_per_cycle
+        self._paid = 0.0
+
+    def pay(self, earliest: int, size: int, beats: int) -> int:
+        """The cycle of the last of so many beats."""
+        if self._rate is None:
+            return earliest + beats - 1
+        # An idle memory saves up less than one cycle's worth of bytes.
+        pace, first = size / self._rate, max(self._paid, earliest - 1 + 1 / self._rate)
+        self._paid = first + beats * pace
+        return max(earliest + beats - 1, -int(-(self._paid - pace - 1e-9) // 1))
+
+    def read(self, start: int, beats: int) -> int:
+        self.beats += beats
+        first = start + _READ_START + max(self._latency - 1, 0)
+        return self.pay(first, self.beat_bytes, beats)
+
+    def write(self, start: int, beats: int) -> int:
+        self.beats += beats
+        return self.pay(start + _WRITE_START, self.beat_bytes, beats) + max(self._latency - 1, 0)
+
+
+def time_program(
+    core: Poseidon, program: Program, degree: int, memory: Memory, outside: OutsideNtt | None = None
+) -> Timing:
+    durations, port = _durations(core, degree, outside), _Port(core, memory)
+    by_op = {op: durations[name] for op, name in OPERATORS.items()}
+    rows = degree // core.lanes
+    table = -(-outside.table_words // core.lanes) if outside else table_beats(core, degree)
+    command_bytes = -(-COMMAND.size // 8)
+    now = port.pay(memory.latency, command_bytes, 1) + 1
+    for page in program.pages:
+        now = port.read(now, len(page) * core.instruction_beats) + _PAGE_START
+        # When each of an engine's instructions finished. Entry 0 stands for the page's start.
+        transfers, operations = [now - _NEXT_ON_SAME_ENGINE], [now - _NEXT_ON_SAME_ENGINE]
+        for op, after, _, _, _, step in page:
+            own, other = (operations, transfers) if step else (transfers, operations)
+            start = max(own[-1] + _NEXT_ON_SAME_ENGINE, other[after] + _NEXT_ON_OTHER_ENGINE)
+            if step:
+                own.append(start + by_op[op])
+            elif op == Op.STORE:
+                own.append(port.write(start, rows) + _WRITE_END)
+            else:
+                own.append(port.read(start, rows if op == Op.LOAD else table) + _READ_END)
+        now = max(transfers[-1], operations[-1]) + _PAGE_END
+    operators = Counter[str]()
+    for op, count in Counter(x.op for x in program.instructions if x.step).items():
+        operators[OPERATORS[op]] += count * by_op[op]
+    moved = port.beats * port.beat_bytes + command_bytes + 1
+    return Timing(port.pay(now + 1, 1, 1) + 1, moved, operators)

@@ -1,0 +1,154 @@
+# amaranth: UnusedElaboratable=no
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import fhe_accel as fa
+from fhe_accel import kernels, lab
+from fhe_accel.accelerators.poseidon import Poseidon
+from fhe_accel.backends.rtl.device import Memory
+from fhe_accel.kernels import slots
+from fhe_accel.schemes import bfv, ckks
+
+TINY = Poseidon(degree=128, lanes=2, fusion=1, slots=6)
+BASELINE = Poseidon(degree=128, lanes=4, fusion=2, slots=4, hfauto=False)
+HBM = Memory(bytes_per_cycle=1024)
+
+
+def make_keys(degree, levels, **options):
+    parameters = ckks.Parameters(degree=degree, levels=levels, allow_insecure=True, **options)
+    with fa.use_backend("native"):
+        return ckks.keygen(parameters, seed=1, rotations=[1])
+
+
+def basic_operations(keys):
+    with fa.use_backend("native"):
+        x, y = (keys.public.encrypt(np.arange(4) / scale) for scale in (3, 2j))
+    gadget = x.parameters.at(x.level).gadget
+    key = keys.public.relinearisation_key(x.level)
+    return {
+        "HAdd": lambda: (x + y).parts,
+        "PMult": lambda: (x * [1.5, 2, 3, 4]).parts,
+        "CMult": lambda: (x * y).parts,
+        "Rescale": lambda: x.rescale().parts,
+        "Rotation": lambda: x.rotate(1).parts,
+        "Conjugation": lambda: y.conjugate().parts,
+        "Keyswitch": lambda: slots.switch_key(gadget, x.basis, x.parts[1], key, x.parts[:1]),
+        "ModUp": lambda: slots.mod_up(gadget, x.parts[1]),
+        "ModDown": lambda: slots.rescale(gadget.extended, x.basis, key[0, 0], 1),
+        "NTT": lambda: kernels.ntt(x.basis, x.parts[0]),
+        "Automorphism": lambda: kernels.automorphism(x.basis, x.parts[0], 13),
+    }
+
+
+def on_chip(work, accelerator, backend="rtl", memory=None):
+    """Holds the RTL's bits to the native ones, and the model to the RTL."""
+    with fa.use_backend("native"):
+        expected = work()
+    with fa.use_backend(backend, accelerator=accelerator, memory=memory, trace=True) as run:
+        assert_array_equal(work(), expected)
+    report, modelled = run.report(), lab.model(run.trace, accelerator=accelerator, memory=memory)
+    assert (run.host_kernels, list(report.units)) == ([], ["poseidon"])
+    assert modelled.cycles == pytest.approx(run.cycles, rel=0.002)
+    assert modelled.bytes_moved == report.bytes_moved
+    return run
+
+
+@pytest.mark.parametrize("accelerator", [TINY, BASELINE, "poseidon"], ids=["2", "4", "8"])
+@pytest.mark.parametrize(
+    "memory", [None, Memory(bytes_per_cycle=7, latency=30)], ids=["ideal", "slow"]
+)
+def test_basic_operations_match_the_bits_and_the_model_at_three_lane_counts(accelerator, memory):
+    for work in basic_operations(make_keys(64, 2)).values():
+        on_chip(work, accelerator, memory=memory)
+
+
+def test_a_key_switch_a_rotation_and_a_rescale_are_one_command_each():
+    operations = basic_operations(make_keys(16, 2))
+    machine = TINY.machine("rtl")
+    with machine.using(TINY.circuit()) as device:
+        device.log = []
+    with fa.use_backend(machine):
+        for name in ("Keyswitch", "Rotation", "Rescale"):
+            operations[name]()
+    assert [len(exchange.sent) for exchange in device.log] == [1, 1, 1]
+
+
+def test_a_rotation_on_every_simulator(simulator):
+    on_chip(
+        basic_operations(make_keys(8, 0, scale_bits=20, base_bits=30))["Rotation"], TINY, simulator
+    )
+
+
+def test_it_is_right_under_stalls_and_resets():
+    verdict = lab.verify("poseidon", TINY.circuit().parameters)
+    assert verdict, verdict
+
+
+@pytest.mark.parametrize(
+    "accelerator", [TINY, pytest.param("poseidon", marks=pytest.mark.full)], ids=["2", "8"]
+)
+def test_a_whole_bootstrap(accelerator):
+    keys, values = make_keys(64, 0, bootstrapping=True), np.linspace(-1, 1, 32)
+    with fa.use_backend("native"):
+        x = keys.public.encrypt(values)
+        assert_allclose(keys.secret.decrypt(x.bootstrap()), values, atol=1e-6)
+    run = on_chip(lambda: x.bootstrap().parts, accelerator)
+    print(f"{run.cycles:,} cycles")
+
+
+def test_it_runs_bfv_too():
+    def square():
+        parameters = bfv.Parameters(degree=16, plain_modulus=97, allow_insecure=True)
+        keys = bfv.keygen(parameters, seed=1)
+        x = keys.public.encrypt([2, 3])
+        return keys.secret.decrypt(x * x)
+
+    on_chip(square, TINY)
+
+
+@pytest.mark.parametrize(("degree", "bits"), [(256, 30), (16, 40)])
+def test_what_does_not_fit_the_chip_is_reported_on_the_general_cores(degree, bits):
+    ring = fa.Ring(degree, fa.ntt_primes(degree, [bits]))
+    trace = lab.dry_run(lambda: ring.multiply(ring.random(), ring.random()))
+    assert set(lab.model(trace, accelerator=TINY).units) == {"ntt", "modmul"}
+
+
+def test_an_outside_ntt_runs_beside_the_chip():
+    work = basic_operations(make_keys(32, 1))["Rescale"]
+    with fa.use_backend("rtl", accelerator=TINY, cores={"ntt": "ntt"}, check=True) as run:
+        work()
+    assert set(run.report().units) == {"poseidon", "ntt"}
+
+
+def test_a_bad_configuration_names_its_rule():
+    with pytest.raises(fa.ParameterError, match="lanes must be a power of two from 8 to 512"):
+        Poseidon(lanes=4)
+
+
+def test_a_larger_scratchpad_moves_fewer_bytes():
+    def rotation():
+        ckks.keygen(ckks.PRESETS["paper-l44"], rotations=[1]).public.encrypt(0).rotate(1)
+
+    trace, paper = lab.dry_run(rotation), Poseidon.paper()
+    del trace.calls[:-1]
+    small, large = (
+        lab.model(trace, accelerator=replace(paper, slots=slots), memory=HBM) for slots in (32, 64)
+    )
+    assert large.bytes_moved < 0.7 * small.bytes_moved
+
+
+@pytest.mark.full
+def test_basic_operations_at_degree_65536():
+    for name, work in basic_operations(make_keys(65536, 1, scale_bits=30, digits=2)).items():
+        print(f"{name}: {on_chip(work, 'poseidon').cycles:,} cycles")
+
+
+@pytest.mark.full
+def test_the_papers_configuration_simulates_as_it_is_modelled():
+    ring = fa.Ring(65536, fa.ntt_primes(65536, [30]))
+    x = ring.random(seed=1)
+    run = on_chip(lambda: ring.add(x, x), Poseidon.paper(), "rtl:icarus", HBM)
+    print(f"{run.cycles:,} cycles")
