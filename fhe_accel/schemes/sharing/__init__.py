@@ -7,7 +7,7 @@ Each function is one party's step, so a protocol decides how their results trave
 [6, -8]
 """
 
-from .conversion import MASK_BITS, h2s_mask, h2s_open, s2h, share_bound
+from .conversion import MASK_BITS, bucket_bits, h2s_mask, h2s_open, s2h, share_bound
 from .ring import add, multiply, random, reveal, share, subtract, truncate
 from .triples import Triple, answer_triple, beaver_openings, beaver_product, offer_triple
 
@@ -18,6 +18,7 @@ __all__ = [
     "answer_triple",
     "beaver_openings",
     "beaver_product",
+    "bucket_bits",
     "h2s_mask",
     "h2s_open",
     "multiply",

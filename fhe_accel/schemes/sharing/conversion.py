@@ -24,6 +24,11 @@ def _mask_limit(bound: int) -> int:
     return 1 << bound.bit_length() + MASK_BITS - 1
 
 
+def bucket_bits(bound: int) -> int:
+    """The width of a masked value: one bit more than the paper's, so that the sum cannot spill."""
+    return _mask_limit(bound).bit_length() + 1
+
+
 def share_bound(bound: int, shift: int = 0) -> int:
     """The largest magnitude of either share that H2S makes of a value up to `bound`."""
     return (_mask_limit(bound) + bound >> shift) + 1
@@ -48,7 +53,7 @@ def h2s_mask(x: Ciphertext, *, shift: int = 0) -> tuple[Packed, Array]:
     shift, limit = integer("shift", shift, 0), _mask_limit(x.bound)
     draws = x.key.random_words((math.prod(x.shape), words_for(limit.bit_length())))
     masks = object_array((draw % (2 * limit) - limit for draw in from_words(draws)), x.shape)
-    message = pack(x, width=limit.bit_length() + 1).add(masks, bound=limit).rerandomise()
+    message = pack(x, width=bucket_bits(x.bound)).add(masks, bound=limit).rerandomise()
     return message, np.asarray(-(masks >> shift), object)
 
 

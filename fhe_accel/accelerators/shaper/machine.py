@@ -1,0 +1,75 @@
+"""SHAPER as a backend, and as a cycle model."""
+
+import hashlib
+import weakref
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from ...backends.report import Usage
+from ...backends.rtl.backend import Rtl
+from ...backends.rtl.device import Device
+from ...backends.rtl.driven import DrivenUnit
+from ...backends.rtl.model import Model
+from ...hdl.shaper.isa import Sizes
+from ...kernels import Array
+from ...kernels.placeholder import placeholder
+from . import timing
+from .driver import execute
+from .lowering import Lowering, Task, table_task
+from .scheduler import schedule
+
+#: A report's name for loading encryption tables, which the paper counts as offline work.
+TABLES = "shaper tables"
+
+
+class _Configured(Lowering):
+    def __init__(self, circuit: Callable[[int | None], DrivenUnit], *others: Any, **options: Any):
+        super().__init__(*others, **options)
+        self._circuit = circuit
+
+    def sizes_for(self, width: int | None) -> Sizes:
+        sizes: Sizes = self._circuit(width).component.sizes
+        return sizes
+
+
+class ShaperRtl(_Configured, Rtl):
+    """`ahe_cycles` totals the time that the Paillier unit reports having been busy."""
+
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        super().__init__(*arguments, **options)
+        self.ahe_cycles = 0
+        self._tables: weakref.WeakKeyDictionary[Device, bytes] = weakref.WeakKeyDictionary()
+
+    def perform(self, sizes: Sizes, task: Task) -> Array:
+        plan, inputs = schedule(task.program, sizes), {"inputs": task.inputs()}
+        with self.using(self._circuit(sizes.geometry.width), timing.busy_cycles(plan)) as device:
+            outcome = execute(device, plan, inputs)
+        self.ahe_cycles += outcome.ahe_cycles
+        return task.result(outcome.buffers["outputs"])
+
+    def load_table(self, sizes: Sizes, key: Array) -> None:
+        circuit = self._circuit(sizes.geometry.width)
+        identity = hashlib.sha256(key.tobytes()).digest()
+        with self.using(circuit) as device:
+            if self._tables.get(device) == identity:
+                return
+            task, before = table_task(sizes, key), device.bytes_moved
+            cycles = execute(
+                device, schedule(task.program, sizes), {"inputs": task.inputs()}
+            ).cycles
+            self._tables[device], moved = identity, device.bytes_moved - before
+        self.charge(circuit.name, Usage(-cycles, 0, -moved))
+        self.charge(TABLES, Usage(cycles, 0, moved))
+
+
+class ShaperModel(_Configured, Model):
+    """A trace does not say which key a call used, so this takes every table to be loaded."""
+
+    def perform(self, sizes: Sizes, task: Task) -> Array:
+        self.charge("shaper", timing.usage(schedule(task.program, sizes), self.memory))
+        return placeholder(task.shape, np.uint64)
+
+    def load_table(self, sizes: Sizes, key: Array) -> None:
+        pass

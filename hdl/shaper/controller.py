@@ -1,0 +1,217 @@
+"""The Paillier controller: runs one micro-program on five items an engine, all in step."""
+
+from typing import Any
+
+from amaranth import Array, Cat, Module, Mux, Signal, Value
+from amaranth.lib import data, wiring
+from amaranth.lib.memory import Memory
+from amaranth.lib.wiring import In, Out
+
+from ..pipeline import register, valid_after, wire
+from . import microcode
+from .engine import STAGES, Rounds
+from .isa import ADDRESS_BITS, KEY_ROWS, MODULI, POINTER, SLOTS, WORD, WORK_NUMBERS, Ahe, Sizes
+from .microcode import POWER_WINDOW, Space
+from .scratchpad import ram, read_port, unit, write_port
+from .serial import QUARTERS
+
+#: The cycles from an item's turn to its operands' arrival at an engine.
+FETCH_CYCLES = 6
+
+
+class Controller(wiring.Component):
+    """In each step of `Sizes.step_cycles`, item j has cycles 4 j to 4 j + 3 to fetch its operands.
+
+    Every pass takes as long as any other, so results never collide, and one operand bus and one
+    result bus serve all the engines. `key` writes the moduli and the table, a row at a time.
+    """
+
+    def __init__(self, sizes: Sizes) -> None:
+        self.sizes = sizes
+        self._word_bits = (sizes.row_words - 1).bit_length()
+        self._tag = data.StructLayout(
+            {"row": ADDRESS_BITS, "word": self._word_bits, "shares": 1, "is_kept": 1}
+            | {"thread": range(sizes.threads)}
+        )
+        super().__init__(
+            {
+                **unit(SLOTS["ahe"]),
+                "work": In(ADDRESS_BITS),
+                "key": In(sizes.geometry.quarter),
+                "key_row": In(range(KEY_ROWS + sizes.table_rows)),
+                "key_valid": In(1),
+                "reads": Out(read_port(sizes)).array(4),
+                "write": Out(write_port(sizes)),
+            }
+        )
+
+    def elaborate(self, platform: object) -> Module:
+        m = Module()
+        engines = [Rounds(self.sizes.geometry, self._tag.size) for _ in range(self.sizes.engines)]
+        for number, engine in enumerate(engines):
+            m.submodules[f"engine{number}"] = engine
+        m.submodules.digits = digits = ram(len(engines[0].digit), self.sizes.threads)
+        is_running, is_issuing = self._sequence(m)
+        self._fetch(m, engines, is_issuing, digits.read_port())
+        is_done = self._retire(m, engines, digits.write_port())
+        in_flight = Signal(range(2 * QUARTERS * self.sizes.threads))
+        m.d.sync += in_flight.eq(in_flight + is_issuing - is_done)
+        m.d.comb += self.busy.eq(is_running | (in_flight != 0))
+        return m
+
+    def _sequence(self, m: Module) -> tuple[Value, Value]:
+        """Count through cycles, steps, a loop's turns, and waves of items."""
+        sizes, order = self.sizes, self.instruction
+        words, starts = microcode.rom()
+        m.submodules.rom = rom = Memory(shape=microcode.WORD, depth=len(words), init=words)
+        port = rom.read_port(domain="comb")
+        self._step = step = port.data
+        # The engines' phase starts at 0, and must be 0 when a lowest quarter reaches them.
+        self._quarter = Signal(2, init=FETCH_CYCLES % QUARTERS)
+        self._turn = turn = Signal(range(sizes.step_cycles // QUARTERS))
+        self._wave, self._taken = wave, taken = Signal.like(order.length), Signal(14)
+        is_waiting, is_running, entry = Signal(), Signal(), Signal.like(port.addr)
+        m.d.comb += entry.eq(
+            Array(starts.get(operation, 0) for operation in Ahe)[order.operation.as_value()]
+        )
+
+        self._turns = turns = Signal(14)
+        with m.Switch(step.window):
+            for code, window in enumerate((sizes.window, 1, POWER_WINDOW)):
+                with m.Case(code):
+                    # ceil(bits / window), by a reciprocal that is exact for 15-bit numbers.
+                    m.d.comb += turns.eq((order.bits + window - 1) * -(-(1 << 18) // window) >> 18)
+        self._count = Signal(14)
+        m.d.comb += self._count.eq(turns - taken)
+
+        m.d.sync += self._quarter.eq(self._quarter + 1)
+        with m.If(self.start):
+            m.d.sync += is_waiting.eq((order.operation != Ahe.NOP) & (order.length != 0))
+            m.d.sync += [port.addr.eq(entry), wave.eq(0)]
+        with m.Elif(self._quarter == QUARTERS - 1):
+            m.d.sync += [is_waiting.eq(0), is_running.eq(is_running | is_waiting)]
+            m.d.sync += turn.eq(turn + is_running)
+            with m.If(turn == sizes.step_cycles // QUARTERS - 1):
+                m.d.sync += turn.eq(0)
+                with m.If(step.ends_loop & (self._count > 1)):
+                    m.d.sync += [port.addr.eq(port.addr - step.back), taken.eq(taken + 1)]
+                with m.Elif(step.ends_program):
+                    m.d.sync += [port.addr.eq(entry), taken.eq(0), wave.eq(wave + sizes.threads)]
+                    m.d.sync += is_running.eq(wave + sizes.threads < order.length)
+                with m.Else():
+                    m.d.sync += [
+                        port.addr.eq(port.addr + 1),
+                        taken.eq(Mux(step.ends_loop, 0, taken)),
+                    ]
+        is_issuing = is_running & (turn < sizes.threads) & (wave + turn < order.length)
+        return is_waiting | is_running, wire(m, "is_issuing", is_issuing)
+
+    def _locate(
+        self, m: Module, name: str, place: Any, thread: Value, quarter: Value, digit: Value
+    ) -> data.View:
+        """Where a quarter of an operand lies, one cycle later."""
+        order, found = self.instruction, Signal(self._tag, name=name, reset_less=True)
+        item, pointer = wire(m, f"{name}_item", self._wave + thread), Signal(POINTER)
+        pointers = Array(order[field].as_value() for field in ("x", "y", "z", "out"))
+        m.d.comb += pointer.eq(pointers[place.space.as_value()[:2]])
+        m.d.sync += [found.word.eq(0), found.shares.eq(0), found.is_kept.eq(1)]
+        m.d.sync += found.thread.eq(thread)
+        with m.If(place.space.as_value() >= Space.WORK.value):
+            number = place.number ^ Mux((place.space == Space.SWAP) & self._count[0], 2, 0)
+            number += Mux(place.space == Space.WINDOW, 2 * digit, 0)
+            m.d.sync += found.row.eq(self.work + Cat(quarter, thread * WORK_NUMBERS + number))
+        with m.Elif(pointer.shares):
+            m.d.sync += found.row.eq(pointer.row + item[self._word_bits :])
+            m.d.sync += [found.word.eq(item), found.shares.eq(1), found.is_kept.eq(quarter == 0)]
+        with m.Else():
+            offset = Mux(pointer.stride[0], item, 0) + Mux(pointer.stride[1], item << 1, 0)
+            m.d.sync += found.row.eq(pointer.row + Cat(quarter, offset + place.number))
+        return found
+
+    def _digit(self, m: Module, is_issuing: Value) -> Value:
+        """The exponent's digit for this item and turn of a loop, three cycles later."""
+        step, port, bits = self._step, self.reads[0], self.sizes.geometry.quarter
+        window = Mux(step.window == 0, self.sizes.window, POWER_WINDOW)
+        position = wire(m, "position", ((self._count - 1) * window)[:14])
+        quarter = wire(
+            m, "digit_quarter", sum(position >= bits * i for i in range(1, QUARTERS))[:2]
+        )
+        found = self._locate(m, "exponent", step.exponent, self._turn, quarter, 0)
+        m.d.comb += [port.row.eq(found.row), port.valid.eq(register(m, "wanted", is_issuing))]
+        offset = register(m, "offset", (position - quarter * bits)[: (bits - 1).bit_length()])
+        start = register(m, "start", offset + found.word * WORD)
+        digit = port.data.bit_select(start, max(self.sizes.window, POWER_WINDOW))
+        return register(
+            m, "digit", Mux(step.window == 0, digit[: self.sizes.window], digit[:POWER_WINDOW])
+        )
+
+    def _key(self, m: Module, quarter: Value, digit: Value) -> tuple[Value, Value, Value]:
+        """The step's reciprocal, and quarters of its modulus and table entry two cycles later."""
+        sizes, step, row, bits = self.sizes, self._step, self.key_row, len(self.key)
+        m.submodules.moduli = moduli = ram(bits, MODULI * QUARTERS)
+        m.submodules.table = table = ram(bits, sizes.table_rows)
+        entry = ((self._count - 1)[:14] * 2 + step.b.number[0]) * (2**sizes.window - 1) + digit - 1
+        outputs = []
+        for memory, first, number in ((moduli, 0, step.modulus), (table, KEY_ROWS, entry)):
+            write, read = memory.write_port(), memory.read_port()
+            m.d.comb += [write.addr.eq(row - first), write.data.eq(self.key)]
+            m.d.comb += write.en.eq(self.key_valid & (row >= first) & (row < first + memory.depth))
+            m.d.sync += read.addr.eq(Cat(quarter, number))
+            outputs.append(read.data)
+        reciprocals = Array(
+            Signal(sizes.geometry.excess + 1, name="reciprocal") for _ in range(MODULI)
+        )
+        for number, reciprocal in enumerate(reciprocals):
+            with m.If(self.key_valid & (row == MODULI * QUARTERS + number)):
+                m.d.sync += reciprocal.eq(self.key)
+        return reciprocals[step.modulus], outputs[0], outputs[1]
+
+    def _fetch(self, m: Module, engines: list[Rounds], is_issuing: Value, digits: Any) -> None:
+        """Cycles 0 to 3 find the digit, 3 to 5 read the operands, and 5 to 6 choose among them."""
+        step, bits = self._step, self.sizes.geometry.quarter
+        digit = self._digit(m, is_issuing)
+        thread, quarter = (register(m, "who", x, 3) for x in (self._turn, self._quarter))
+        reciprocal, modulus, entry = self._key(m, quarter, digit)
+        is_lowest = register(m, "is_lowest", quarter == 0, 2)
+        is_identity = register(m, "is_identity", digit == 0, 2)
+        is_reading = valid_after(m, "is_reading", is_issuing, 4)
+        operands = {"modulus": register(m, "modulus", modulus), "reciprocal": reciprocal}
+        for name, port in zip("abc", self.reads[1:], strict=True):
+            place, value = step[name], Signal(bits, name=name, reset_less=True)
+            found = self._locate(m, f"{name}_place", place, thread, quarter, digit)
+            m.d.comb += [port.row.eq(found.row), port.valid.eq(is_reading)]
+            found = data.View(self._tag, register(m, f"{name}_found", found.as_value()))
+            share = Mux(is_lowest, port.data.word_select(found.word, WORD), 0)
+            m.d.sync += value.eq(Mux(found.shares, share, port.data[:bits]))
+            with m.If(place.space == Space.SMALL):
+                m.d.sync += value.eq(is_lowest & place.number[0])
+            if name == "b":
+                with m.If(place.space == Space.TABLE):
+                    m.d.sync += value.eq(Mux(is_identity, is_lowest & ~place.number[1], entry))
+            if name == "c":
+                with m.If(place.space == Space.DIGIT):
+                    m.d.sync += value.eq(Mux(is_lowest, digits.data, 0))
+            operands[name] = value
+        m.d.sync += digits.addr.eq(thread)
+        target = self._locate(m, "target", step.target, thread, quarter, digit)
+        operands |= {"tag": register(m, "tag", target.as_value(), 2), "operation": step.operation}
+        is_loading = valid_after(m, "is_loading", is_issuing, FETCH_CYCLES)
+        loaded = register(m, "loaded", thread, FETCH_CYCLES - 3)
+        for number, engine in enumerate(engines):
+            m.d.comb += [getattr(engine, name).eq(value) for name, value in operands.items()]
+            is_its_turn = (loaded >= STAGES * number) & (loaded < STAGES * (number + 1))
+            m.d.comb += engine.load.eq(is_loading & is_its_turn)
+
+    def _retire(self, m: Module, engines: list[Rounds], digits: Any) -> Value:
+        write, tag = self.write, Signal(self._tag, reset_less=True)
+        value = Signal(len(engines[0].value), reset_less=True)
+        m.d.sync += digits.en.eq(Cat(engine.done for engine in engines).any())
+        for engine in engines:
+            with m.If(engine.done):
+                m.d.sync += [value.eq(engine.value), tag.eq(engine.done_tag)]
+                m.d.sync += digits.data.eq(engine.digit)
+        m.d.comb += [digits.addr.eq(tag.thread), write.row.eq(tag.row)]
+        m.d.comb += write.valid.eq(digits.en & tag.is_kept)
+        m.d.comb += write.data.eq(Mux(tag.shares, value[:WORD].replicate(len(write.words)), value))
+        m.d.comb += write.words.eq(Mux(tag.shares, 1 << tag.word, -1))
+        return digits.en

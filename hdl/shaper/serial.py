@@ -1,0 +1,99 @@
+"""Arithmetic on wide numbers that pass a quarter a cycle, lowest first.
+
+A number is at position p if its lowest quarter shows p cycles after the start of its round.
+"""
+
+from amaranth import Cat, Module, Mux, Signal, Value
+from amaranth.lib.memory import Memory
+
+from ..pipeline import register, wire
+
+QUARTERS = 4
+
+
+class Serial:
+    """Builds into `m`. Its `phase` is 0 when a lowest quarter is at position -1."""
+
+    def __init__(self, m: Module) -> None:
+        self.m, self._clock = m, Signal(5, name="clock")
+        m.d.sync += self._clock.eq(self._clock + 1)
+        self.phase = self._clock[:2]
+
+    def first(self, position: int) -> Value:
+        """Whether the lowest quarter is at this position."""
+        return self.phase == (position + 1) % QUARTERS
+
+    def delay(self, name: str, value: Value, cycles: int) -> Value:
+        """`value`, up to 32 cycles later. A long delay is a small RAM."""
+        if cycles < 3:
+            return register(self.m, name, value, cycles)
+        self.m.submodules[name] = line = Memory(shape=len(value), depth=32, init=[])
+        write, read = line.write_port(), line.read_port()
+        self.m.d.comb += [write.addr.eq(self._clock), write.data.eq(value), write.en.eq(1)]
+        self.m.d.comb += read.addr.eq(self._clock - (cycles - 1))
+        return read.data
+
+    def hold(self, name: str, value: Value, position: int) -> Value:
+        """`value` as it is when a lowest quarter is at this position, for all four quarters."""
+        held = Signal(len(value), name=name)
+        self.m.d.comb += held.eq(Mux(self.first(position), value, register(self.m, "held", held)))
+        return held
+
+    def field(self, name: str, x: Value, start: int, count: int) -> Value:
+        """Bits of the whole number, in the cycle in which its highest quarter shows."""
+        pieces = (
+            (x[max(0, start - low) : max(0, start + count - low)], QUARTERS - 1 - low // len(x))
+            for low in range(0, QUARTERS * len(x), len(x))
+        )
+        return Cat(register(self.m, name, piece, age) for piece, age in pieces if len(piece))
+
+    def shift_left(self, name: str, x: Value, bits: int, position: int, fill: Value = 0) -> Value:
+        """x 2^bits + fill, at the same position."""
+        if not bits:
+            return x
+        below = Mux(self.first(position), fill, register(self.m, f"{name}_spill", x[-bits:]))
+        return wire(self.m, name, Cat(below, x[:-bits]))
+
+    def block_multiply(
+        self, name: str, x: Value, factor: Value, radix: int, position: int
+    ) -> list[Value]:
+        """Rows that sum to x times a short factor, one position later (BM)."""
+        blocks = [
+            register(self.m, f"{name}_block", x[low : low + radix] * factor)
+            for low in range(0, len(x), radix)
+        ]
+        rows = []
+        for low in range(0, len(blocks[0]), radix):
+            pieces = [Signal(radix, name=f"{name}_piece") for _ in blocks]
+            self.m.d.comb += [
+                p.eq(b[low : low + radix]) for p, b in zip(pieces, blocks, strict=True)
+            ]
+            row = wire(self.m, f"{name}_row", Cat(pieces))
+            rows.append(self.shift_left(f"{name}_shifted", row, low, position + 1))
+        return rows
+
+    def carry_save(self, name: str, rows: list[Value], position: int) -> list[Value]:
+        """Two rows with the same sum, one position later (CSA)."""
+        while len(rows) > 2:
+            a, b, c, *rest = rows
+            odd = wire(self.m, f"{name}_odd", a ^ b)
+            majority = wire(self.m, f"{name}_majority", a & b | c & odd)
+            carries = self.shift_left(f"{name}_carries", majority, 1, position)
+            rows = [*rest, wire(self.m, f"{name}_sum", odd ^ c), carries]
+        return [register(self.m, f"{name}_saved", row) for row in rows]
+
+    def add(
+        self, name: str, x: Value, y: Value, chunk: int, position: int, carry_in: Value = 0
+    ) -> Value:
+        """x + y + carry_in, one position later, on a carry-select adder (Add)."""
+        m, kept, sums = self.m, Signal(name=f"{name}_kept", reset_less=True), []
+        carry = Mux(self.first(position), carry_in, kept)
+        for low in range(0, len(x), chunk):
+            left = wire(m, f"{name}_left", x[low : low + chunk])
+            right = wire(m, f"{name}_right", y[low : low + chunk])
+            raised = (Cat(1, left) + Cat(1, right))[1:]
+            chosen = wire(m, f"{name}_chunk", Mux(carry, raised, left + right))
+            sums.append(chosen[:-1])
+            carry = chosen[-1]
+        m.d.sync += kept.eq(carry)
+        return register(m, name, Cat(sums))
