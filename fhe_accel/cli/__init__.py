@@ -10,7 +10,7 @@ import typer
 
 from .. import __version__
 from ..errors import Error, InputError
-from . import bench, cores, doctor, psi, reproduce, sweep
+from . import bench, cores, doctor, ppml, psi, reproduce, sweep
 from .streams import say
 
 app = typer.Typer(
@@ -21,6 +21,7 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 app.add_typer(psi.app, name="psi")
+app.add_typer(ppml.app, name="ppml")
 for _command in (
     cores.cores,
     cores.emit,

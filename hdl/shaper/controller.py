@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from amaranth import Array, Cat, Module, Mux, Signal, Value
+from amaranth import Array, Cat, Const, Module, Mux, Signal, Value
 from amaranth.lib import data, wiring
 from amaranth.lib.memory import Memory
 from amaranth.lib.wiring import In, Out
@@ -71,9 +71,7 @@ class Controller(wiring.Component):
         self._turn = turn = Signal(range(sizes.step_cycles // QUARTERS))
         self._wave, self._taken = wave, taken = Signal.like(order.length), Signal(14)
         is_waiting, is_running, entry = Signal(), Signal(), Signal.like(port.addr)
-        m.d.comb += entry.eq(
-            Array(starts.get(operation, 0) for operation in Ahe)[order.operation.as_value()]
-        )
+        m.d.comb += entry.eq(Array(starts.get(operation, 0) for operation in Ahe)[order.operation])
 
         self._turns = turns = Signal(14)
         with m.Switch(step.window):
@@ -113,10 +111,10 @@ class Controller(wiring.Component):
         order, found = self.instruction, Signal(self._tag, name=name, reset_less=True)
         item, pointer = wire(m, f"{name}_item", self._wave + thread), Signal(POINTER)
         pointers = Array(order[field].as_value() for field in ("x", "y", "z", "out"))
-        m.d.comb += pointer.eq(pointers[place.space.as_value()[:2]])
+        m.d.comb += pointer.eq(pointers[place.space[:2]])
         m.d.sync += [found.word.eq(0), found.shares.eq(0), found.is_kept.eq(1)]
         m.d.sync += found.thread.eq(thread)
-        with m.If(place.space.as_value() >= Space.WORK.value):
+        with m.If(place.space >= Space.WORK):
             number = place.number ^ Mux((place.space == Space.SWAP) & self._count[0], 2, 0)
             number += Mux(place.space == Space.WINDOW, 2 * digit, 0)
             m.d.sync += found.row.eq(self.work + Cat(quarter, thread * WORK_NUMBERS + number))
@@ -134,7 +132,9 @@ class Controller(wiring.Component):
         window = Mux(step.window == 0, self.sizes.window, POWER_WINDOW)
         position = wire(m, "position", ((self._count - 1) * window)[:14])
         quarter = wire(
-            m, "digit_quarter", sum(position >= bits * i for i in range(1, QUARTERS))[:2]
+            m,
+            "digit_quarter",
+            sum((position >= bits * i for i in range(1, QUARTERS)), Const(0))[:2],
         )
         found = self._locate(m, "exponent", step.exponent, self._turn, quarter, 0)
         m.d.comb += [port.row.eq(found.row), port.valid.eq(register(m, "wanted", is_issuing))]

@@ -1,10 +1,11 @@
 """The MM engine: Algorithms 1 and 2, in the five stages of Figure 7."""
 
 from dataclasses import dataclass
+from enum import IntEnum
 from typing import Any
 
 from amaranth import Cat, EnableInserter, Module, Mux, Signal, Value
-from amaranth.lib import data, enum, stream, wiring
+from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
 from .. import rules
@@ -17,7 +18,7 @@ ROUND_CYCLES = STAGES * QUARTERS
 _END = ROUND_CYCLES - 1
 
 
-class Operation(enum.Enum, shape=2):
+class Operation(IntEnum):
     """Operands are below 2^l. Each operation takes one pass of tau rounds."""
 
     #: (a b + c) mod m. Its last reduction's quotient comes out too, as `digit`.
@@ -112,7 +113,7 @@ class Rounds(wiring.Component):
         multiplicand = wire(m, "multiplicand", Mux(state.operation == Operation.MDIV, b, a))
         rows = serial.block_multiply("product", multiplicand, factor, k, 0)
         rows = serial.carry_save("sum", [register(m, "addend", c), *rows], 1)
-        total = serial.add("total", *rows, g.chunk, 2)
+        total = serial.add("total", rows, g.chunk, 2)
 
         # Phase_a, positions 3 to 19. RED shifts b's digits into a, highest first.
         early = state_at(3)
@@ -174,13 +175,13 @@ class Rounds(wiring.Component):
         rows = serial.block_multiply("multiple", modulus, guess, g.radix, 8)
         complement = wire(m, "complement", ~serial.delay("dividend9", dividend, 6))
         rows = serial.carry_save("difference", [complement, *rows], 9)
-        rest = wire(m, "rest", ~serial.add("negated", *rows, g.chunk, 10))
+        rest = wire(m, "rest", ~serial.add("negated", rows, g.chunk, 10))
 
         # CS, positions 14 to 19. A sign is known when the highest quarter shows.
         was_over = serial.hold("was_over", rest[-1], 14)
         modulus, rest = serial.delay("m14", modulus, 6), serial.delay("rest14", rest, 3)
         step = wire(m, "step", Mux(was_over, modulus, ~modulus))
-        stepped = serial.add("stepped", rest, step, g.chunk, 14, ~was_over)
+        stepped = serial.add("stepped", [rest, step], g.chunk, 14, ~was_over)
         was_over = register(m, "was_over", was_over, 4)
         was_right = wire(m, "was_right", ~was_over & serial.hold("is_negative", stepped[-1], 18))
         choices = serial.delay("rest18", rest, 4), serial.delay("stepped18", stepped, 3)

@@ -1,8 +1,9 @@
 """The instruction set of Table 1, as the five slots of a bundle, and the sizes of a machine."""
 
 from dataclasses import dataclass
+from enum import IntEnum
 
-from amaranth.lib import data, enum
+from amaranth.lib import data
 
 from .. import rules
 from .engine import ROUND_CYCLES, STAGES, Geometry
@@ -19,7 +20,7 @@ MODULI = 3
 KEY_ROWS = MODULI * (QUARTERS + 1)
 
 
-class Ahe(enum.Enum, shape=4):
+class Ahe(IntEnum):
     """`ENC` and `DEC` need the secret key. From `SHIFT` on, these are additions to Table 1."""
 
     NOP = 0
@@ -37,18 +38,18 @@ class Ahe(enum.Enum, shape=4):
     ME = 12
 
 
-class Share(enum.Enum, shape=1):
+class Share(IntEnum):
     NOP = 0
     GEN = 1
 
 
-class Integer(enum.Enum, shape=2):
+class Integer(IntEnum):
     NOP = 0
     ADD = 1
     MUL = 2
 
 
-class Move(enum.Enum, shape=3):
+class Move(IntEnum):
     NOP = 0
     DM_LD = 1
     DM_ST = 2
@@ -57,7 +58,7 @@ class Move(enum.Enum, shape=3):
     INIT = 5
 
 
-class Control(enum.Enum, shape=2):
+class Control(IntEnum):
     """The control registers: the generator's seed, and the row at which the work area starts."""
 
     NOP = 0
@@ -150,4 +151,4 @@ class Sizes:
     @property
     def table_rows(self) -> int:
         """Eq. 16: two numbers for each window and nonzero digit."""
-        return self.windows * 2 * (2**self.window - 1) * QUARTERS
+        return self.windows * 2 * ((1 << self.window) - 1) * QUARTERS

@@ -4,9 +4,10 @@ Every step is one pass of an engine. An engine's accumulator may start at any va
 ADDI and SUB fold into the product beside them. Nothing branches on data.
 """
 
-from typing import NamedTuple
+from enum import IntEnum
+from typing import Any, NamedTuple
 
-from amaranth.lib import data, enum
+from amaranth.lib import data
 
 from .engine import Operation
 from .isa import Ahe
@@ -16,7 +17,7 @@ POWER_WINDOW = 2
 N, P_SQUARED, Q_SQUARED = range(3)
 
 
-class Space(enum.Enum, shape=4):
+class Space(IntEnum):
     X = 0  # The instruction's four pointers.
     Y = 1
     Z = 2
@@ -202,7 +203,8 @@ def passes(operation: Ahe, bits: int, window: int) -> int:
 
 def rom() -> tuple[list[data.Const], dict[Ahe, int]]:
     """The micro-instructions, and where each program starts."""
-    words, starts = [], {}
+    words: list[dict[str, Any]] = []
+    starts = {}
     for operation, program in PROGRAMS.items():
         starts[operation] = len(words)
         # A step before a loop must know its turns too, to find a `SWAP` number.

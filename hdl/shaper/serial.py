@@ -83,9 +83,10 @@ class Serial:
         return [register(self.m, f"{name}_saved", row) for row in rows]
 
     def add(
-        self, name: str, x: Value, y: Value, chunk: int, position: int, carry_in: Value = 0
+        self, name: str, terms: list[Value], chunk: int, position: int, carry_in: Value = 0
     ) -> Value:
-        """x + y + carry_in, one position later, on a carry-select adder (Add)."""
+        """Two terms and a carry summed, one position later, on a carry-select adder (Add)."""
+        x, y = terms
         m, kept, sums = self.m, Signal(name=f"{name}_kept", reset_less=True), []
         carry = Mux(self.first(position), carry_in, kept)
         for low in range(0, len(x), chunk):

@@ -42,7 +42,7 @@ def collect(sizes: Sizes, words: Array) -> list[int]:
 
 def arrange_moduli(sizes: Sizes, moduli: Sequence[int]) -> Array:
     """What `AHE.init` loads first: n, and perhaps p^2 and q^2."""
-    moduli = [*moduli, *moduli[:1] * (MODULI - len(moduli))]
+    moduli = [*moduli, *[moduli[0]] * (MODULI - len(moduli))]
     reciprocals = to_words(map(sizes.geometry.reciprocal, moduli), sizes.quarter_beats * BEAT_WORDS)
     return np.concatenate([arrange(sizes, moduli), reciprocals.ravel()])
 

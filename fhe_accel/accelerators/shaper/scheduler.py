@@ -113,8 +113,12 @@ def _accesses(instruction: Instruction, addresses: dict[Buffer, int]) -> Iterato
     form, whole = instruction.form, slice(0, 1)
     for (buffer, *_), parameter in zip(instruction.pointers, form.parameters, strict=True):
         rows = slice(addresses[buffer], addresses[buffer] + buffer.size)
-        place = (SCRATCH, rows) if buffer.space == SCRATCH else (buffer, whole)
-        yield _Access(*place, parameter.field == "out")
+        writes = parameter.field == "out"
+        yield (
+            _Access(SCRATCH, rows, writes)
+            if buffer.space == SCRATCH
+            else _Access(buffer, whole, writes)
+        )
     if form.slot == "ahe" or instruction.mnemonic in ("AHE.init", "CSR.work"):
         yield _Access("controller", whole, form.slot != "ahe")
     if instruction.mnemonic in ("SS.gen", "CSR.seed"):

@@ -1,0 +1,62 @@
+"""One party's half of a trained model."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from ... import files
+from ...container import Reader, Writer
+from ...errors import InputError, MismatchError
+from ...kernels import Array
+from ...tables.dataset import Dataset
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Model:
+    """A row's score is the sum over both halves of `features @ weights + intercept`."""
+
+    KIND = "half of a logistic regression model"
+
+    names: Sequence[str]
+    weights: Array
+    intercept: float
+    has_labels: bool
+    #: The same in the two halves of one training, and in no others.
+    training: str
+
+    def __repr__(self) -> str:
+        return f"<half of model {self.training}: {len(self.names):,} features>"
+
+    def scores(self, data: Dataset) -> Array:
+        if len(data.names) != len(self.names):
+            raise MismatchError(
+                f"{data.source} has {len(data.names):,} features, "
+                f"and its model {len(self.names):,}."
+            )
+        scores: Array = data.features @ self.weights + self.intercept
+        if not (finite := np.isfinite(scores)).all():
+            raise InputError(
+                f"{data.source}, row {data.lines[int(finite.argmin())]}: its score overflows."
+            )
+        return scores
+
+    def save(self, path: files.PathLike) -> None:
+        """Write it atomically, for only its owner to read."""
+        writer = Writer(self.KIND, names=list(self.names), intercept=self.intercept)
+        writer.fields |= {"has_labels": self.has_labels, "training": self.training}
+        writer.put_bytes("weights", self.weights.astype("<f8").tobytes())
+        files.write_bytes(path, writer.to_bytes(), secret=True)
+
+    @classmethod
+    def load(cls, path: files.PathLike) -> Self:
+        reader = Reader.load(path, cls.KIND)
+        names = [str(name) for name in reader.field("names", list)]
+        return cls(
+            names=names,
+            weights=np.frombuffer(reader.get_bytes("weights", 8 * len(names)), "<f8"),
+            intercept=reader.field("intercept", float),
+            has_labels=reader.field("has_labels", bool),
+            training=reader.field("training", str),
+        )
