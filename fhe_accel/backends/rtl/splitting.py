@@ -11,6 +11,8 @@ _OPEN, _CLOSE = "[&]() __attribute__((noinline)) {\n", "}();\n"
 _EVAL = re.compile(r"(?ms)^(bool \w+::eval\(.*?\n)(.*?)(^\treturn converged;)")
 _RESET = re.compile(r"(?ms)^(void \w+::reset\(\) \{\n)(.*?)(^\})")
 _COMMIT = re.compile(r"(?ms)^(\t\tbool changed = false;\n)(.*?)(^\t\treturn changed;)")
+#: A memory's initial content stays with the copy that follows it.
+_STATEMENT = re.compile(r"(?s).*?;\n(?!\s*std::copy)")
 _LOCAL = re.compile(r"(?m)^\tvalue<\d+> (\w+);\n")
 
 
@@ -53,7 +55,7 @@ def split_functions(model: str) -> str:
             r"\1.curr = \1.next;",
             function[2],
         )
-        return function[1] + _wrapped(_pieces(re.findall(r"(?s).*?;\n", body))) + function[3]
+        return function[1] + _wrapped(_pieces(_STATEMENT.findall(body))) + function[3]
 
     model = _RESET.sub(by_lines, _COMMIT.sub(by_lines, _EVAL.sub(evaluation, model)))
     return model.replace("}; // struct ", "".join(members) + "}; // struct ", 1)
