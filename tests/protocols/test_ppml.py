@@ -107,7 +107,7 @@ def test_every_returned_ciphertext_is_rerandomised():
 
 def test_the_matrix_vector_protocol_streams_its_messages():
     columns = 2 * matvec.MESSAGE_CIPHERTEXTS + 1
-    matrix = sparse.random_array((1200, columns), density=0.002, rng=0, format="csr")
+    matrix = sparse.random_array((1200, columns), density=0.002, random_state=0, format="csr")
     matrix = (matrix * 20 - 7 * (matrix > 0)).astype(np.int64)
     vector = np.arange(columns) - 300
     ours, theirs, transcript = ppml.matrix_vector(

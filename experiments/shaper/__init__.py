@@ -1,0 +1,15 @@
+"""SHAPER, an accelerator for machine learning on Paillier ciphertexts and secret shares."""
+
+from . import functions, resources, sweeps, training
+
+TABLES = [
+    sweeps.TABLE_2,
+    resources.TABLE_3,
+    resources.TABLE_4,
+    functions.TABLE_5,
+    training.TABLE_6,
+    training.TABLE_7,
+    sweeps.RADIX,
+    sweeps.WINDOW,
+    training.FIGURE_4,
+]

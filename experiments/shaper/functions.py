@@ -1,0 +1,183 @@
+"""Table 5: the time of each function, spread over a batch that fills the engines."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+import fhe_accel as fa
+from fhe_accel.accelerators.shaper import CLOCK_MHZ, Shaper
+from fhe_accel.backends.lockstep import first_difference
+from fhe_accel.hdl.shaper.engine import STAGES
+from fhe_accel.kernels import KERNELS
+from fhe_accel.kernels.wide import constant, wide_multiply, wide_power
+from fhe_accel.lab.reproduction import Experiment, Printed, Table, Value
+from fhe_accel.schemes import paillier, sharing
+
+from .counting import Counting
+
+SEED = 1
+FUNCTIONS = "MM", "ME", "Enc", "Dec", "CCAdd", "PCAdd", "PCMult", "S2H", "H2S", "TriGen"
+_SMALL, _MEDIUM, _LARGE = "SHAPER 1xMM 2048", "SHAPER 14xMM 2048", "SHAPER 14xMM 3072"
+#: Each row's key size, engines and clock.
+_CONFIGURATIONS = {
+    _SMALL: (2048, 1, 125.0),
+    _MEDIUM: (2048, 14, CLOCK_MHZ),
+    _LARGE: (3072, 14, CLOCK_MHZ),
+}
+_OTHERS: dict[str, dict[str, float]] = {
+    "[BJ20]": {"MM": 1.37, "ME": 4208, "Enc": 15038, "Dec": 15060, "CCAdd": 4.54},
+    "[DSZ15]": {
+        "Enc": 18000,
+        "Dec": 18000,
+        "CCAdd": 8.0,
+        "PCAdd": 8.0,
+        "PCMult": 769,
+        "TriGen": 1473,
+    },
+    "[FZT+21]": {"S2H": 250, "H2S": 600},
+}
+_BASELINES = {
+    "Speed-up over [BJ20]": _OTHERS["[BJ20]"],
+    "Speed-up over a CPU": _OTHERS["[DSZ15]"] | _OTHERS["[FZT+21]"],
+}
+_PRINTED = {
+    _SMALL: (0.94, 2890, 487, 2895, 3.76, 1.88, 365),
+    _MEDIUM: (0.03, 90.5, 15.3, 90.7, 0.12, 0.06, 11.4, 15.3, 16.8, 58.9),
+    _LARGE: (0.04, 200, 33.7, 201, 0.17, 0.09, 16.9, 33.8, 28.8, 113),
+    "Speed-up over [BJ20]": (46.4, 46.5, 985, 166, 38.5),
+    "Speed-up over a CPU": (None, None, 1179, 198, 68.2, 136, 67.3, 16.3, 35.7, 25.0),
+}
+_HONEST_H2S = (
+    "Ours re-randomises each packed ciphertext, without which the key's owner can test guesses at "
+    "the matrix, and pays 4 products for each bit that packing shifts. The paper's figure has no "
+    "re-randomising, one PCMult for packing, and 17 buckets even at 2048 bits, where 11 fit."
+)
+_NOTES = {
+    "MM": "Each step has a round to spare, and the paper prints as few as one digit.",
+    "Dec": "By the standard CRT method. The paper's listing, with lambda, takes twice as long.",
+    "H2S": _HONEST_H2S,
+    "TriGen": _HONEST_H2S,
+}
+
+
+@cache
+def _keys(bits: int) -> paillier.Keys:
+    return paillier.keygen(paillier.PRESETS[f"paper-n{bits}"], seed=SEED)
+
+
+def _programs(keys: paillier.Keys, count: int) -> dict[str, Callable[[], object]]:
+    """Each function on `count` values of 64 bits, by the public interface where it has one."""
+    words, n = np.full(count, 2**64 - 1, np.uint64), keys.public.modulus
+    x = keys.secret.encrypt(words)
+    numbers = x.digits[:, 0]
+
+    def triples() -> object:
+        offer, finish = sharing.offer_triple(keys.secret, (count,))
+        return finish(sharing.answer_triple(offer)[0])
+
+    return {
+        "MM": lambda: wide_multiply(n, numbers, numbers, numbers),
+        "ME": lambda: wide_power(n, numbers, numbers, keys.public.parameters.bits),
+        "Enc": lambda: keys.secret.encrypt(words),
+        "Dec": lambda: keys.secret.decrypt(x),
+        "CCAdd": lambda: x + x,
+        "PCAdd": lambda: x + words,
+        "PCMult": lambda: x * words,
+        "S2H": lambda: sharing.s2h(keys.secret.encrypt(words), words),
+        # Section 3.5's values: sums of 2^12 products of two shares.
+        "H2S": lambda: sharing.h2s_open(keys.secret, sharing.h2s_mask(x.declare(2**140 - 1))[0]),
+        "TriGen": triples,
+    }
+
+
+@cache
+def instruction_cycles(width: int, kernel: str, bits: int) -> float:
+    """One item's share of the Paillier unit's simulated cycles, on one full engine."""
+    key = _keys(width).secret
+    x = key.encrypt(range(STAGES)).digits
+    n, a, b = key.public.modulus, x[:, 0], x[:, 1]
+    operands: dict[str, tuple[Any, ...]] = {
+        "wide_multiply": (n, a, b, constant(0, len(n))),
+        "wide_reduce": (n, a, b),
+        "wide_power": (n, a, b, bits),
+        "paillier_add": (n, x, x),
+        "paillier_add_plain": (n, x, a),
+        "paillier_shift": (n, x, bits),
+        "paillier_multiply": (n, x, a, bits),
+        "paillier_encrypt_crt": (key.rows, a, b, bits),
+        "paillier_decrypt": (key.rows, x, bits),
+    }
+    machine = Shaper(width=width).machine("rtl")
+    with fa.use_backend(machine):
+        result = KERNELS[kernel](*operands[kernel])
+    with fa.use_backend("native"):
+        if difference := first_difference(result, KERNELS[kernel](*operands[kernel])):
+            raise fa.LockstepError(f"SHAPER's {kernel} is wrong {difference}.")
+    return machine.ahe_cycles / STAGES
+
+
+def _latency(row: str, function: str) -> Value:
+    width, engines, clock = _CONFIGURATIONS[row]
+    count = 11 * 16 * 17  # Whole packed ciphertexts, at any of the bucket counts.
+    with fa.use_backend(counting := Counting(Shaper.paper(width))):
+        program = _programs(_keys(width), count)[function]
+        counting.items.clear()
+        program()
+    cycles = sum(items * instruction_cycles(width, *op) for op, items in counting.items.items())
+    return Value(
+        cycles / count / engines / clock,
+        "simulated",
+        _NOTES.get(function, ""),
+        {"width": width, "engines": engines, "cycles_on_one_engine": cycles / count},
+        clock,
+        "Each distinct instruction on one full engine, with its operands in the scratchpad. "
+        "The function's sum of these is divided by the engines.",
+        SEED,
+    )
+
+
+def _cell(row: str, function: str) -> Value:
+    if row not in _BASELINES:
+        return _latency(row, function)
+    ours = _latency(_MEDIUM, function)
+    note = f"Their quoted time over ours at 2048 bits. {ours.note}".strip()
+    return replace(ours, ours=_BASELINES[row][function] / float(ours.ours), note=note)
+
+
+_PLACES = {
+    (row, function): value
+    for row, values in _PRINTED.items()
+    for function, value in zip(FUNCTIONS, values, strict=False)
+    if value is not None
+}
+_LONG = [place for place in _PLACES if place[0] == _LARGE or place[1] in ("H2S", "TriGen")]
+_SHORT = [place for place in _PLACES if place not in _LONG]
+
+
+def short_functions() -> dict[tuple[str, str], Value]:
+    return {place: _cell(*place) for place in _SHORT}
+
+
+def long_functions() -> dict[tuple[str, str], Value]:
+    return {place: _cell(*place) for place in _LONG}
+
+
+TABLE_5 = Table(
+    name="5",
+    title="Latency of each function",
+    printed=[
+        *(
+            Printed(*place, v, "x" if place[0] in _BASELINES else "us")
+            for place, v in _PLACES.items()
+        ),
+        *(
+            Printed(row, f, v, "us", True)
+            for row, cells in _OTHERS.items()
+            for f, v in cells.items()
+        ),
+    ],
+    experiments=[Experiment(short_functions, _SHORT), Experiment(long_functions, _LONG, full=True)],
+)

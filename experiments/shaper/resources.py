@@ -1,0 +1,176 @@
+"""Tables 3 and 4: the area of each unit, and the MM engine's throughput."""
+
+import random
+from functools import cache
+from typing import Any
+
+import fhe_accel as fa
+from fhe_accel import lab
+from fhe_accel.accelerators.shaper import CLOCK_MHZ, Shaper
+from fhe_accel.accelerators.shaper.cores import ENGINE, run_engine
+from fhe_accel.backends.rtl.cxxrtl import Cxxrtl
+from fhe_accel.backends.rtl.device import Memory, Stalls, attach
+from fhe_accel.hdl.shaper.engine import STAGES, Operation
+from fhe_accel.hdl.shaper.shares import FIFO_WORDS, IntegerEngines
+from fhe_accel.hdl.shaper.transfer import Transfer
+from fhe_accel.lab.reproduction import Experiment, Printed, Table, Value
+from fhe_accel.lab.synthesis import Area
+
+from .parts import Fifo, Scratchpad, TableMemory, area_of
+
+Cells = dict[tuple[str, str], Value]
+WIDTH = 3072
+_RESOURCES = "LUT", "FF", "BRAM", "URAM", "DSP"
+_VU13P = 1_728_000, 3_456_000, 2688, 1280, 12_288
+_AREAS = {
+    "MM Engine": (49750, 93421, 0, 0, 364, 14),
+    "Pre-Computed Table": (38912, 49152, 1024, 960, 0, 1),
+    "CSPRNG": (3447, 3234, 29, 0, 0, 1),
+    "FIFO": (228, 1924, 45, 0, 0, 1),
+    "Integer Engine": (311, 3234, 0, 0, 12, 32),
+    "ScratchPad": (2595, 3637, 512, 0, 0, 1),
+    "Misc.": (1613, 3880, 290, 0, 0, 1),
+}
+_TOTALS = 42, 43, 71, 75, 43
+_NOTES = {
+    "MM Engine": "Numbers wait between stages in LUT RAM, not in registers, and Yosys leaves the "
+    "sums of the DSPs' partial products in LUTs.",
+    "Pre-Computed Table": "One copy with one read port serves all the engines. Yosys is not asked "
+    "to use URAM.",
+    "CSPRNG": "The sponge alone, at a round a cycle, with no RAM.",
+    "FIFO": f"Ours holds {FIFO_WORDS} words. The paper gives no depth.",
+    "Integer Engine": "A unit of one engine, so with all of its row buffers and control.",
+    "ScratchPad": "Ours is also the controller's register file, so it has four read ports, and "
+    "each costs a copy of the RAM.",
+    "Misc.": "Our transfer unit. The paper does not say what this row holds.",
+    "Total": "The rows above, on a VU13P. Like the paper's, it leaves the controllers out.",
+}
+_QUICK = "CSPRNG", "FIFO", "Integer Engine"
+
+
+@cache
+def _figures(row: str) -> tuple[float, ...]:
+    paper = Shaper.paper().circuit().component.sizes
+    single = Shaper(integer_engines=1).circuit().component.sizes
+    areas = {
+        "MM Engine": lambda: lab.synth("shaper_mm", width=WIDTH, route=False),
+        "Pre-Computed Table": lambda: area_of("table", TableMemory(paper)),
+        "CSPRNG": lambda: lab.synth("keccak", route=False),
+        "FIFO": lambda: area_of("fifo", Fifo()),
+        "Integer Engine": lambda: area_of("integers", IntegerEngines(single)),
+        "ScratchPad": lambda: area_of("scratchpad", Scratchpad(paper)),
+        "Misc.": lambda: area_of("transfer", Transfer(paper)),
+    }
+    area: Area = areas[row]()
+    return area.lut, area.ff, area.bram, area.uram, area.dsp
+
+
+def _count(row: str) -> int:
+    paper = Shaper.paper()
+    return {"MM Engine": paper.engines, "Integer Engine": paper.integer_engines}.get(row, 1)
+
+
+def _row(row: str, figures: Any) -> Cells:
+    note = f"By Yosys, not Vivado. {_NOTES[row]}"
+    return {(row, r): Value(x, "measured", note) for r, x in zip(_RESOURCES, figures, strict=True)}
+
+
+def small_units() -> Cells:
+    cells = {(row, "Num"): Value(_count(row), "modelled", "In Shaper.paper().") for row in _AREAS}
+    return cells | {p: v for row in _QUICK for p, v in _row(row, _figures(row)).items()}
+
+
+def large_units() -> Cells:
+    cells = {
+        p: v for row in _AREAS if row not in _QUICK for p, v in _row(row, _figures(row)).items()
+    }
+    totals = (sum(_count(row) * _figures(row)[i] for row in _AREAS) for i in range(len(_VU13P)))
+    return cells | _row("Total", (100 * x / room for x, room in zip(totals, _VU13P, strict=True)))
+
+
+TABLE_3 = Table(
+    name="3",
+    title="Resources on an UltraScale+ FPGA",
+    printed=[
+        *(
+            Printed(row, column, value)
+            for row, values in _AREAS.items()
+            for column, value in zip((*_RESOURCES, "Num"), values, strict=True)
+        ),
+        *(Printed("Total", r, value, "%") for r, value in zip(_RESOURCES, _TOTALS, strict=True)),
+    ],
+    experiments=[
+        Experiment(
+            small_units,
+            [(row, "Num") for row in _AREAS] + [(row, r) for row in _QUICK for r in _RESOURCES],
+        ),
+        Experiment(
+            large_units,
+            [(row, r) for row in (*_AREAS, "Total") if row not in _QUICK for r in _RESOURCES],
+            full=True,
+        ),
+    ],
+)
+
+
+@cache
+def engine_interval(width: int, **parameters: int) -> float:
+    """The simulated cycles that each further product adds to a full engine's run."""
+    circuit, draw, cycles = ENGINE.circuit(width=width, **parameters), random.Random(0), []
+    m = draw.getrandbits(width) | 1 << width - 1
+    items = [(draw.randrange(m), draw.randrange(m), 0, m) for _ in range(5 * STAGES)]
+    for batch in (items[:STAGES], items):
+        with attach(Cxxrtl, circuit, Memory(), Stalls()) as device:
+            results = run_engine(device, circuit.component.geometry, Operation.MM, batch)
+        if [value for value, _ in results] != [a * b % m for a, b, _, _ in batch]:
+            raise fa.LockstepError("The MM engine gave a wrong product.")
+        cycles.append(device.cycles)
+    return (cycles[1] - cycles[0]) / (len(items) - STAGES)
+
+
+def engine_speed() -> Cells:
+    note = "The interval between products. One alone takes five times as long."
+    cycles = engine_interval(WIDTH)
+    figures = {"Length": WIDTH, "Cycle": cycles, "Latency": cycles / CLOCK_MHZ}
+    return {
+        ("SHAPER", column): Value(
+            x, "simulated", note * (column != "Length"), {"width": WIDTH}, CLOCK_MHZ, seed=0
+        )
+        for column, x in figures.items()
+    }
+
+
+def engine_efficiency() -> Cells:
+    note = "DSPs by Yosys, not Vivado. It tiles unsigned products in 26 by 17 bits, not 27 by 18."
+    dsp = _figures("MM Engine")[-1]
+    rate = CLOCK_MHZ * 1e6 / engine_interval(WIDTH) / dsp
+    return {
+        ("SHAPER", "DSP"): Value(dsp, "measured", note),
+        ("SHAPER", "Products per DSP"): Value(rate, "simulated", note, clock_mhz=CLOCK_MHZ),
+        ("SHAPER", "Bits per DSP"): Value(
+            rate * WIDTH / 2**20, "simulated", note, clock_mhz=CLOCK_MHZ
+        ),
+    }
+
+
+_COLUMNS = {"Length": "bits", "DSP": "", "Freq.": "MHz", "Cycle": "cycles", "Latency": "us"}
+_COLUMNS |= {"Products per DSP": "op/s", "Bits per DSP": "Mibit/s"}
+_DESIGNS = {
+    "[YHC20]": (1024, 9, 500, 4405, 8.81, 12612, 12.31),
+    "[BJ20]": (2048, 16, 122, 2005, 16.42, 3806, 7.43),
+    "[XYCL22]": (1024, 131, 285, 345, 1.21, 6306, 6.15),
+    "SHAPER": (3072, 364, 285, 172, 0.60, 4552, 13.34),
+}
+TABLE_4 = Table(
+    name="4",
+    title="Modular multipliers compared",
+    printed=[
+        Printed(design, column, value, unit, quoted=design != "SHAPER" or column == "Freq.")
+        for design, values in _DESIGNS.items()
+        for (column, unit), value in zip(_COLUMNS.items(), values, strict=True)
+    ],
+    experiments=[
+        Experiment(engine_speed, [("SHAPER", c) for c in ("Length", "Cycle", "Latency")]),
+        Experiment(engine_efficiency, [("SHAPER", c) for c in _COLUMNS if "DSP" in c], full=True),
+    ],
+)

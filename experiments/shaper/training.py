@@ -1,0 +1,209 @@
+"""Tables 6 and 7, and Figure 4: logistic regression from end to end."""
+
+import math
+from dataclasses import replace
+from functools import cache
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+import fhe_accel as fa
+from fhe_accel.accelerators.shaper import CLOCK_MHZ, Shaper
+from fhe_accel.hdl.shaper.isa import Ahe
+from fhe_accel.hdl.shaper.microcode import passes
+from fhe_accel.lab.reproduction import Experiment, Printed, Table, Value
+from fhe_accel.protocols import ppml
+from fhe_accel.protocols.dialogue import Transcript, run_both
+from fhe_accel.protocols.ppml.caesar import FRACTION_BITS, Party
+from fhe_accel.schemes import paillier, sharing
+from fhe_accel.tables.dataset import Dataset
+
+from .counting import Counting
+
+Cells = dict[tuple[str, str], Value]
+SEED, DENSITY = 1, 0.0002
+#: Of the party without labels, and of the one with them.
+FEATURES = 70_000, 30_000
+#: The paper gives neither of these. Every time is proportional to EPOCHS / BATCH, near enough.
+BATCH, EPOCHS = 4096, 1
+_ASSUMED = (
+    f"The paper gives no batch size or epochs, and we take {BATCH} and {EPOCHS}. Each batch "
+    "encrypts, sends and masks all 100,000 weights, so time is proportional to the samples, where "
+    "the paper's has a constant part. Ours also re-randomises, and pays for packing in full."
+)
+
+
+def one_batch(
+    encryption: paillier.Parameters,
+    counting: Counting,
+    rows: int,
+    features: tuple[int, int],
+    density: float,
+) -> Transcript:
+    """The real protocol's messages for a synthetic batch, timed by the cycle model."""
+    generator = np.random.default_rng(SEED)
+    labels = None, generator.integers(0, 2, rows)
+    matrices = (
+        sparse.random_array((rows, count), density=density, random_state=generator)
+        for count in features
+    )
+    settings = ppml.Settings(encryption=encryption, epochs=EPOCHS, batch_size=rows)
+    parties = [
+        Party(Dataset.of("", x, y), settings, SEED) for x, y in zip(matrices, labels, strict=True)
+    ]
+    run_both(*(party.meet() for party in parties))
+    with fa.use_backend(counting):
+        steps = (party.step(np.arange(rows)) for party in parties)
+        return run_both(*steps, clock=counting.seconds)[1]
+
+
+@cache
+def paper_batch(bits: int) -> Transcript:
+    encryption = paillier.PRESETS[f"paper-n{bits}"]
+    return one_batch(encryption, Counting(Shaper.paper(bits)), BATCH, FEATURES, DENSITY)
+
+
+def _minutes(bits: int, samples: int) -> Value:
+    batch, link, batches = paper_batch(bits), ppml.Link(), EPOCHS * math.ceil(samples / BATCH)
+    sizes = [batch.bytes_from(party) for party in (0, 1)]
+    parameters = {
+        "key_bits": bits,
+        "batches": batches,
+        "computing_minutes": [batches * batch.seconds_of(party) / 60 for party in (0, 1)],
+        "sending_minutes": [batches * link.sending_seconds(size) / 60 for size in sizes],
+    }
+    size = "One batch of the paper's shape, with a SHAPER for each party and no host time"
+    return Value(
+        batches * link.seconds(batch) / 60, "modelled", _ASSUMED, parameters, CLOCK_MHZ, size, SEED
+    )
+
+
+def _strength(bits: int) -> Value:
+    security = paillier.PRESETS[f"paper-n{bits}"].security
+    return Value(security.strength, "modelled", security.source)
+
+
+_SAMPLES = {"200K": 200_000, "400K": 400_000, "600K": 600_000, "800K": 800_000, "1M": 1_000_000}
+_TABLE_6 = {
+    "CAESAR (Paillier)": (112, 615, 1239, 1862, 2477, 3101),
+    "CAESAR (OU)": (112, 66, 133, 200, 266, 333),
+    "SHAPER": (112, 11, 17, 23, 28, 33),
+}
+
+
+def by_samples() -> Cells:
+    times = {("SHAPER", name): _minutes(2048, samples) for name, samples in _SAMPLES.items()}
+    return {("SHAPER", "Security"): _strength(2048), **times}
+
+
+TABLE_6 = Table(
+    name="6",
+    title="Training time by samples, at 40 Mbit/s and 40 ms",
+    printed=[
+        Printed(row, column, value, "min" if column in _SAMPLES else "bits", row != "SHAPER")
+        for row, values in _TABLE_6.items()
+        for column, value in zip(("Security", *_SAMPLES), values, strict=True)
+    ],
+    experiments=[Experiment(by_samples, [("SHAPER", c) for c in ("Security", *_SAMPLES)])],
+)
+
+_COLUMNS = {"Security": "bits", "Latency": "min", "Speed-up": "x"}
+_OURS = {"SHAPER 3072": 3072, "SHAPER 2048": 2048}
+_TABLE_7 = {
+    "SHAPER 3072": (128, 46, 67.4),
+    "SHAPER 2048": (112, 33, 94.0),
+    "CAESAR (Paillier)": (112, 3101, 1),
+    "CAESAR (OU)": (112, 333, 9.31),
+    "CraterLake": (128, 3100, 1.00),
+    "SecureML": (128, 14729, 0.211),
+}
+
+
+def against_others() -> Cells:
+    cells, baseline = {}, _TABLE_7["CAESAR (Paillier)"][1]
+    for row, bits in _OURS.items():
+        time = _minutes(bits, _SAMPLES["1M"])
+        note = f"CAESAR's quoted time over ours. {time.note}"
+        cells[row, "Security"], cells[row, "Latency"] = _strength(bits), time
+        cells[row, "Speed-up"] = replace(time, ours=baseline / float(time.ours), note=note)
+    return cells
+
+
+TABLE_7 = Table(
+    name="7",
+    title="Training on a million samples",
+    printed=[
+        Printed(row, column, value, unit, row not in _OURS)
+        for row, values in _TABLE_7.items()
+        for (column, unit), value in zip(_COLUMNS.items(), values, strict=True)
+    ],
+    experiments=[Experiment(against_others, [(row, c) for row in _OURS for c in _COLUMNS])],
+)
+
+#: Whether the matrix is kept sparse, whether results are packed, and the engines.
+DESIGNS = {
+    "Dense": (False, False, 14),
+    "Sparse, 1 engine": (True, False, 1),
+    "Sparse": (True, False, 14),
+    "Sparse and packed, 1 engine": (True, True, 1),
+    "Sparse and packed": (True, True, 14),
+}
+FIGURE_LINK = ppml.Link(mbit_per_second=50)
+
+
+def design_point(is_sparse: bool, is_packed: bool, engines: int) -> tuple[float, float]:
+    """Seconds of computing and of sending for a gradient: Figure 2 on 70,000 rows of a batch."""
+    encryption, rows = paillier.PRESETS["paper-n2048"], FEATURES[0]
+    bits, width = encryption.bits, sharing.bucket_bits(2**140 - 1)
+    entries = rows * BATCH * (DENSITY if is_sparse else 1)
+    results = math.ceil(rows / encryption.buckets(width)) if is_packed else rows
+    work = [
+        (BATCH, Ahe.ENC, bits // 2),
+        (entries, Ahe.PCMUL, FRACTION_BITS),
+        (entries + rows, Ahe.CCADD, 0),
+        (rows - results, Ahe.SHIFT, width),
+        (results, Ahe.PCADD, 0),
+        (results, Ahe.PCMUL, bits),
+        (results, Ahe.DEC, bits // 2),
+    ]
+    sizes = Shaper(width=bits, engines=engines).circuit().component.sizes
+    products = sum(count * passes(operation, e, sizes.window) for count, operation, e in work)
+    sent = (BATCH + results) * encryption.key_sizes.ciphertext
+    seconds = products * sizes.step_cycles / sizes.threads / CLOCK_MHZ / 1e6
+    return seconds, FIGURE_LINK.sending_seconds(sent)
+
+
+_AXES = "Computation", "Communication", "Both, overlapped"
+
+
+def design_space() -> Cells:
+    cells = {}
+    for name, design in DESIGNS.items():
+        point = design_point(*design)
+        for axis, seconds in zip(_AXES, (*point, max(point)), strict=True):
+            cells[name, axis] = Value(seconds, "modelled", clock_mhz=CLOCK_MHZ)
+    return cells
+
+
+def plot_design_space(axes: Any = None) -> Any:
+    """Figure 4. Above the dotted line the link sets the pace, and below it the engines."""
+    if axes is None:
+        from matplotlib import pyplot
+
+        axes = pyplot.subplots(figsize=(7, 4), layout="constrained")[1]
+    for (name, design), marker in zip(DESIGNS.items(), "s^v<>", strict=True):
+        axes.loglog(*design_point(*design), marker, label=name)
+    axes.axline((1, 1), (10, 10), color="grey", linestyle=":")
+    axes.set(xlabel="computation (modelled s)", ylabel="communication (s at 50 Mbit/s)")
+    axes.legend()
+    return axes
+
+
+_FIGURE = [Printed(name, axis, None, "s") for name in DESIGNS for axis in _AXES]
+FIGURE_4 = Table(
+    name="figure4",
+    title="Computation against communication for one gradient, at 2048 bits and 50 Mbit/s",
+    printed=_FIGURE,
+    experiments=[Experiment(design_space, [cell[:2] for cell in _FIGURE])],
+)
