@@ -114,6 +114,10 @@ def train(
         ),
     ] = None,
     identifier: Identifier = None,
+    ignore: Annotated[
+        list[str] | None,
+        Option(metavar="NAME", help="A column that is no feature. Repeat it for more."),
+    ] = None,
     epochs: Annotated[
         int | None, Option(help="Passes over the rows: 2, or enough for 48 steps.")
     ] = None,
@@ -159,7 +163,9 @@ def train(
     )
     link = ppml.Link(mbit_per_second=link_mbit, latency_ms=link_ms)
     labels = [None, label or "label"] if is_local else [label]
-    choices = [{"label": name, "identifier": identifier} for name in labels]
+    choices = [
+        {"label": name, "identifier": identifier, "ignored": ignore or ()} for name in labels
+    ]
     data = _read(paths, choices, separator, encoding=encoding, sheet=sheet, header=not no_header)
     if is_local:
         files.make_folder(output)

@@ -55,9 +55,10 @@ def read_features(
     *,
     label: str | None = None,
     identifier: str | None = None,
+    ignored: Sequence[str] = (),
     columns: Sequence[str] | None = None,
 ) -> Dataset:
-    """Every column but the label and the identifier is a feature, unless `columns` names them.
+    """The features are the `columns`, or else all but the label, identifier and those `ignored`.
 
     A column named id is the identifier if no other is. In LIBSVM any `label` is the first field.
     """
@@ -76,6 +77,7 @@ def read_features(
         identifier = next(name for name in header if name_key(name) == "id")
         taken[identifier] = header.index(identifier)
         notes.append(f"{path}: the column {identifier!r} identifies rows, and is no feature.")
+    taken |= {name: i for i, name in enumerate(header) if name_key(name) in map(name_key, ignored)}
     if columns is None:
         columns = [n for i, n in enumerate(header) if normalise(n) and i not in taken.values()]
         if not all(map(normalise, header)):
@@ -89,6 +91,10 @@ def read_features(
         labels = label_of(table.source, [(row.line, value) for row, value in cells])
     if identifier is not None:
         identifiers = [normalise(row.cells[taken[identifier]]) for row in rows]
+        if re.fullmatch(r"(grand )?(totals?|sum|average|mean):?", name_key(identifiers[-1])):
+            raise InputError(
+                f"{path}, row {rows[-1].line}: this is a summary, not a sample. Remove it."
+            )
     return Dataset(
         source=table.source,
         features=sparse.csr_array(values.reshape(len(rows), len(places))),

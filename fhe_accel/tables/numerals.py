@@ -49,5 +49,5 @@ class Numerals:
         elif "," in cell and is_numeral(cell):
             problem = f"holds {cell[:40]!r}, whose comma is ambiguous. Write numbers as 1234.5"
         else:
-            problem = f"holds {cell[:40]!r}, which is not a number"
+            problem = f"holds {cell[:40]!r}, which is not a number (--ignore leaves a column out)"
         raise InputError(f"{self._source}, row {row.line}: column {column[:40]!r} {problem}.")

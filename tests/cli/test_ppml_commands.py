@@ -84,6 +84,14 @@ def test_both_sides_learn_that_their_settings_differ(cli):
     assert not list(Path().glob("*.model"))
 
 
+def test_a_party_may_hold_only_the_labels(cli):
+    edit("b.csv", lambda lines: [line.replace("\n", ",remark\n") for line in lines])
+    ignored = "--ignore", "sum", "--ignore", "Remark"
+    assert cli("ppml", "train", "a.csv", "b.csv", "-o", "m", *ignored, *QUICK).code == 0
+    assert ppml.Model.load("m/labels.model").names == []
+    assert len(cli("ppml", "predict", "a.csv", "b.csv", "--model", "m").out.splitlines()) == 41
+
+
 def edit(name, change):
     Path(name).write_text("".join(change(Path(name).read_text().splitlines(keepends=True))))
 

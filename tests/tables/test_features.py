@@ -66,6 +66,7 @@ def test_libsvm_without_labels_and_at_a_models_width(tmp_path):
         ("x.csv", "y;a\n1;1,5\n0;1.234\n", "comma is ambiguous"),
         ("x.csv", "y,a\n0,1\n1,1\n-1,1\n", "row 4: the label is -1"),
         ("x.csv", "y,a,a\n0,1,2\n", "2 columns named 'a'"),
+        ("x.csv", "id,y,a\nc1,1,2\nTotal,1,2\n", "row 3: this is a summary"),
         ("x.csv", "y,a\n", "no rows"),
         ("x.csv", "", "empty"),
         ("x.libsvm", "1 1:1\n0 2:x\n", "row 2: '2:x' is not an index"),
