@@ -1,6 +1,7 @@
 """Simulation in this process: Yosys turns the design into C++, and ctypes loads it."""
 
 import ctypes
+import inspect
 import platform
 import re
 import weakref
@@ -10,20 +11,24 @@ import numpy as np
 
 from ...errors import InputError
 from ...kernels import Array
-from . import tools
+from . import splitting, tools
 from .cache import cached
 from .design import BENCH, HARNESS, Design
 from .simulator import Outcome, Simulator
 
 _FLAGS = ("-std=c++17", "-O2", "-DNDEBUG", "-w", "-shared", "-fPIC", "-fvisibility-inlines-hidden")
+#: The runtime forces every operation inline. Leaving that to the compiler halves a build.
+_FREE_INLINING = "-D__always_inline__=__unused__"
 _CYCLES_A_CALL = 20_000
 
 
 def _library(design: Design, waves: bool) -> Path:
     shell = (HARNESS / "shell.cpp").read_text()
     commands = ["read_rtlil core.il", "read_rtlil bench.il", f"hierarchy -check -top {BENCH}"]
-    commands.append(f"write_cxxrtl {'-g3 -O4' if waves else '-g0'} design.cpp")
-    flags = [*_FLAGS, *(["-O0", "-DWAVES"] if waves else [])]
+    # Folding a constant mask would turn one operation on words into many on bits.
+    commands += ["flatten", "proc -noopt"]
+    commands.append(f"write_cxxrtl -noproc {'-g3 -O4' if waves else '-g0'} design.cpp")
+    flags = [*_FLAGS, _FREE_INLINING, *(["-O0", "-DWAVES"] if waves else [])]
     flags += ["-DHAS_MEMORY"] if design.ports.memory else []
 
     def build(folder: Path) -> None:
@@ -38,12 +43,14 @@ def _library(design: Design, waves: bool) -> Path:
                 "Use the backend rtl:icarus or rtl:verilator."
             )
         simple = "bool converged = true;" in model and "negedge_" not in model and not waves
+        if simple and model.count("::eval(") == 1:
+            (folder / "design.cpp").write_text(splitting.split_functions(model))
         runtime = Path(tools.yosys().path) / "share/include/backends/cxxrtl/runtime"
         options = [*flags, f"-I{runtime}", *(["-DSINGLE_PASS"] if simple else [])]
         tools.run([tools.COMPILER.find().path, *options, "shell.cpp", "-o", "bench.so"], folder)
 
     inputs = [design.rtlil, design.bench_rtlil, shell, *commands, *flags]
-    inputs += [Cxxrtl.require(), platform.machine()]
+    inputs += [Cxxrtl.require(), platform.machine(), inspect.getsource(splitting)]
     return cached("cxxrtl", inputs, build, f"Building {design.name} for CXXRTL") / "bench.so"
 
 

@@ -76,7 +76,7 @@ def job_cycles(unit: Unit, setup: int, words: int, memory: Memory) -> tuple[int,
             cycles += memory.latency + _stream(timing_of(unit), beats, *costs)
         else:
             rows = unit.degree // unit.lanes
-            cycles += memory.latency + _blocks(timing_of(unit), beats // rows, rows, *costs)
+            cycles += memory.latency + block_cycles(timing_of(unit), beats // rows, rows, *costs)
         moved += beats * (sizes["i"] + sizes["o"])
     return round(cycles), moved
 
@@ -92,7 +92,7 @@ def _stream(timing: Timing, beats: int, read: float, write: float) -> float:
 
 
 @lru_cache(maxsize=4096)
-def _blocks(timing: Timing, items: int, rows: int, read: float, write: float) -> float:
+def block_cycles(timing: Timing, items: int, rows: int, read: float, write: float) -> float:
     """A core that loads an item, works on it, and unloads it, with several items at those steps.
 
     This follows the three steps from one end of a transfer to the next. A load and an unload that
