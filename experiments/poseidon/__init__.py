@@ -1,5 +1,23 @@
 """Poseidon, a CKKS accelerator built from five shared operators."""
 
-from . import resources
+from . import benchmarks, fusion, operations, resources
 
-TABLES = [resources.TABLE_XII]
+TABLES = [
+    operations.TABLE_I,
+    fusion.TABLE_II,
+    fusion.TABLE_III,
+    operations.TABLE_IV,
+    benchmarks.TABLE_V,
+    resources.TABLE_VI,
+    benchmarks.TABLE_VII,
+    resources.TABLE_VIII,
+    benchmarks.TABLE_IX,
+    benchmarks.TABLE_X,
+    resources.TABLE_XI,
+    resources.TABLE_XII,
+    operations.FIGURE_7,
+    benchmarks.FIGURE_8,
+    benchmarks.FIGURE_9,
+    fusion.FIGURE_10,
+    benchmarks.FIGURE_11,
+]

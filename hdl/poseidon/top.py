@@ -66,8 +66,8 @@ class Poseidon(wiring.Component):
         self,
         *,
         degree: int = 65536,
-        lanes: int = 8,
-        fusion: int = 3,
+        lanes: int = 4,
+        fusion: int = 2,
         slots: int = 32,
         hfauto: bool = True,
     ) -> None:

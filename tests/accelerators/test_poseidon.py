@@ -13,7 +13,7 @@ from fhe_accel.kernels import slots
 from fhe_accel.schemes import bfv, ckks
 
 TINY = Poseidon(degree=128, lanes=2, fusion=1, slots=6)
-BASELINE = Poseidon(degree=128, lanes=4, fusion=2, slots=4, hfauto=False)
+BASELINE = Poseidon(degree=128, lanes=8, fusion=1, slots=4, hfauto=False)
 HBM = Memory(bytes_per_cycle=1024)
 
 
@@ -56,7 +56,11 @@ def on_chip(work, accelerator, backend="rtl", memory=None):
     return run
 
 
-@pytest.mark.parametrize("accelerator", [TINY, BASELINE, "poseidon"], ids=["2", "4", "8"])
+@pytest.mark.parametrize(
+    "accelerator",
+    [TINY, "poseidon", BASELINE, pytest.param(Poseidon(lanes=8), marks=pytest.mark.full)],
+    ids=["2", "4", "8", "8 fused by 3"],
+)
 @pytest.mark.parametrize(
     "memory", [None, Memory(bytes_per_cycle=7, latency=30)], ids=["ideal", "slow"]
 )
@@ -88,7 +92,7 @@ def test_it_is_right_under_stalls_and_resets():
 
 
 @pytest.mark.parametrize(
-    "accelerator", [TINY, pytest.param("poseidon", marks=pytest.mark.full)], ids=["2", "8"]
+    "accelerator", [TINY, pytest.param("poseidon", marks=pytest.mark.full)], ids=["2", "4"]
 )
 def test_a_whole_bootstrap(accelerator):
     keys, values = make_keys(64, 0, bootstrapping=True), np.linspace(-1, 1, 32)
@@ -125,7 +129,7 @@ def test_an_outside_ntt_runs_beside_the_chip():
 
 def test_a_bad_configuration_names_its_rule():
     with pytest.raises(fa.ParameterError, match="lanes must be a power of two from 8 to 512"):
-        Poseidon(lanes=4)
+        Poseidon(lanes=4, fusion=3)
 
 
 def test_a_larger_scratchpad_moves_fewer_bytes():

@@ -4,6 +4,7 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from ...backends.rtl.driven import DrivenUnit
+from ...numbers import integer
 from ..base import Accelerator
 from .cores import POSEIDON
 from .machine import PoseidonModel, PoseidonRtl
@@ -13,7 +14,7 @@ __all__ = ["Poseidon"]
 
 @dataclass(frozen=True, kw_only=True)
 class Poseidon(Accelerator):
-    """`lanes` words wide, with NTT blocks that fuse `fusion` stages.
+    """`lanes` words wide, with NTT blocks that fuse `fusion` stages: by default 3, if they fit.
 
     The scratchpad holds `slots` limbs of up to `degree` words. `hfauto=False` takes the
     one-index-a-cycle automorphism in HFAuto's place.
@@ -21,8 +22,8 @@ class Poseidon(Accelerator):
 
     name = "poseidon"
 
-    lanes: int = 8
-    fusion: int = 3
+    lanes: int = 4
+    fusion: int | None = None
     slots: int = 32
     degree: int = 65536
     hfauto: bool = True
@@ -33,10 +34,12 @@ class Poseidon(Accelerator):
     @classmethod
     def paper(cls) -> "Poseidon":
         """512 lanes. Its 8.6 MB hold 32 whole limbs."""
-        return cls(lanes=512)
+        return cls(lanes=512, fusion=3)
 
     def circuit(self) -> DrivenUnit:
-        return POSEIDON.circuit(**asdict(self))
+        widest = integer("lanes", self.lanes, 2).bit_length() - 1
+        fusion = min(3, widest) if self.fusion is None else self.fusion
+        return POSEIDON.circuit(**{**asdict(self), "fusion": fusion})
 
     def machine(self, backend: str, **options: Any) -> PoseidonRtl:
         return PoseidonRtl(self.circuit(), backend, **options)
