@@ -129,6 +129,7 @@ def test_a_linear_transform_names_the_few_keys_that_it_needs(keys):
     assert (transform.diagonals, len(transform.rotations)) == (32, 9)
     with pytest.raises(fa.MissingKeyError, match=r"rotations=\[-8, 1, 2, .*, 8\]"):
         transform @ make_keys().public.encrypt(np.ones(32))
+    close(keys, np.array([[1, 2], [3, 4]]) @ keys.public.encrypt([1, -1]), [-1, -1])
     with pytest.raises(fa.MismatchError, match="cannot multiply"):
         transform @ keys.public.encrypt([1, 2])
     close(
@@ -251,6 +252,27 @@ def test_estimates_are_near_the_measured_errors_at_n16384():
         measured = np.sqrt(np.mean(abs(keys.secret.decrypt(y) - expected) ** 2))
         assert 0.5 < measured / y.estimated_error < 1.2
     assert len(x.to_bytes()) == pytest.approx(x.parameters.key_sizes.ciphertext, rel=0.001)
+
+
+@pytest.mark.large
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"levels": 60},
+        {"digits": 1},
+        {"digits": 99},
+        {"scale_bits": 58},
+        {"scale_bits": 25},
+        {"degree": 4},
+        {"base_bits": 200},
+    ],
+    ids=str,
+)
+def test_parameters_at_their_limits_keep_their_stated_precision(options):
+    keys = make_keys(small(**options), rotations=[1])
+    v = complex_values(keys.public.parameters.slots)
+    x = keys.public.encrypt(v)
+    close(keys, (x * x).rotate(1), np.roll(v * v, -1), min(x.parameters.precision_bits - 5, 47))
 
 
 def test_every_backend_gives_the_same_ciphertext(backend):

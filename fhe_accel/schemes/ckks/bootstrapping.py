@@ -40,7 +40,7 @@ from .switching import Samples
 DEFAULT_BOUND = 2.0
 MAX_BOUND = 2.0**24
 #: The phase over q is a sum of 1 + weight terms, each at most 1/2. The cosine's shift adds 1/4.
-_REACH = (SPARSE_WEIGHT + 1) / 2 + 0.25
+REACH = (SPARSE_WEIGHT + 1) / 2 + 0.25
 _DOUBLINGS, _COSINE_DEGREE = 2, 56
 
 
@@ -55,7 +55,7 @@ def sparse_gadget(parameters: Parameters) -> slots.Gadget:
 def _cosine() -> Array:
     """cos(2 pi reach u / 2^doublings) on [-1, 1]. Its odd coefficients are zero."""
     series = chebyshev.chebinterpolate(
-        lambda u: np.cos(math.tau * _REACH * u / 2**_DOUBLINGS), _COSINE_DEGREE
+        lambda u: np.cos(math.tau * REACH * u / 2**_DOUBLINGS), _COSINE_DEGREE
     )
     series[1::2] = 0
     return series
@@ -87,7 +87,7 @@ class Circuit:
         """They also divide by the reach, and by the 2 that adding a conjugate brings."""
         parameters = self.parameters
         gain = parameters.at(parameters.top).scale / self.base.basis.product
-        gain /= 2 * _REACH * math.sqrt(parameters.slots)
+        gain /= 2 * REACH * math.sqrt(parameters.slots)
         return self._transforms(dft.encoding_factors(parameters.slots, COEFF_TO_SLOT_LEVELS), gain)
 
     def rotations(self) -> dict[int, int]:
@@ -105,7 +105,7 @@ class Circuit:
         """The modelled deviation that a bootstrap adds, for values spread up to the bound."""
         parameters = self.parameters
         # Rounding in T_2 weighs most: the cosine's slope in it is (frequency / 2)^2.
-        slope = (math.tau * _REACH) ** 2 / 4 / math.tau / 2**_DOUBLINGS
+        slope = (math.tau * REACH) ** 2 / 4 / math.tau / 2**_DOUBLINGS
         inner = slope * parameters.rounding_error(parameters.levels + EVAL_MOD_LEVELS - 1)
         curvature = math.tau**2 / 6 / MESSAGE_RATIO**2 / math.sqrt(7)
         return bound * math.hypot(
@@ -148,7 +148,7 @@ class Bootstrapper:
 
     def eval_mod(self, x: Ciphertext, bound: int) -> Ciphertext:
         """sin(2 pi t) is cos(2 pi (t - 1/4)), which comes from a narrower cosine by doubling."""
-        y = chebyshev_series(x - 0.25 / _REACH, _cosine())
+        y = chebyshev_series(x - 0.25 / REACH, _cosine())
         for _ in range(_DOUBLINGS - 1):
             y = sum_of_products(y.level, [(y * 2, y)], constant=-1.0)
         # The last level's scale is so chosen that its product comes down ratio / (2 pi) too large.

@@ -211,6 +211,11 @@ class Ciphertext:
 
     __rmul__ = __mul__
 
+    def __rmatmul__(self, matrix: Any) -> Ciphertext:
+        from .linear import LinearTransform  # It is built on this class.
+
+        return LinearTransform(matrix, self.parameters, keep=False) @ self
+
     def __truediv__(self, other: Any) -> Ciphertext:
         if isinstance(other, Ciphertext):
             raise InputError("CKKS cannot divide by a ciphertext. Evaluate a polynomial for 1/x.")
@@ -398,7 +403,7 @@ def sum_of_products(
         body = _affine(below.basis, parts[0], 1, round(Fraction(constant) * below.scale))
         parts = np.stack([body, parts[1]])
     estimates = [a.estimate.times(b.estimate) for a, b in pairs]
-    estimates += [x.estimate.times(plain(abs(c))) for c, x in multiples]
+    estimates += [x.estimate.times(plain(abs(c), 0.3 / x.scale)) for c, x in multiples]
     estimate = reduce(Estimate.plus, estimates, plain(abs(constant)))
     estimate = estimate.with_error(parameters.rounding_error(level - 1))
     return like.derived("A product", parts=parts, level=level - 1, estimate=estimate)

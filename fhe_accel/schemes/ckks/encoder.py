@@ -87,20 +87,19 @@ def encode(basis: Basis, values: Array, scale: Fraction | int) -> Array:
     return slots.embed(basis, words)
 
 
-def to_fractions(basis: Basis, phase: Array) -> tuple[Array, int]:
-    """Centred coefficients as floats, in units of 2^shift. The shift keeps a large Q in range.
+def to_floats(basis: Basis, phase: Array) -> Array:
+    """The centred coefficients. Any above 2^900 comes out wrong, but still that large.
 
     Each exact division by the first prime gives one digit of their mixed-radix form.
     """
-    shift = max(0, basis.product.bit_length() - 900)
-    total, weight = np.zeros(phase.shape[-1]), Fraction(1, 1 << shift)
+    total, weight = np.zeros(phase.shape[-1]), 1
     for limb, q in enumerate(basis):
         digit, rest = phase[0].astype(np.int64), basis[limb + 1 :]
-        total += (digit - q * (digit > q // 2)) * float(weight)
+        total += (digit - q * (digit > q // 2)) * float(min(weight, 1 << 950))
         weight *= q
         if rest:
             phase = kernels.divide(rest, Basis((q,)), phase[1:], phase[:1], 1)
-    return total, shift
+    return total
 
 
 def decode(coefficients: Array) -> Array:

@@ -257,16 +257,16 @@ class SecretKey(_Key):
         phase = self._secret.phase(x.basis, x.parts)
         if not has_values(phase):
             return placeholder(x.shape, float if x.is_real else complex)
-        coefficients, shift = encoder.to_fractions(x.basis, phase)
+        coefficients = encoder.to_floats(x.basis, phase)
         margin = 0 if x.estimate.declared else _WRAP_MARGIN_BITS
         limit = min(x.basis.product >> margin + 1, x.scale << 800)
-        if encoder.magnitude(coefficients) > limit / (1 << shift):
+        if encoder.magnitude(coefficients) > limit:
             raise NoiseError(
                 f"The values may have overflowed: level {x.level} takes them up to "
                 f"{limit / x.scale:.3g}. Scale them down, declare a bound when you encrypt, or use "
                 "more base_bits or levels."
             )
-        values = encoder.decode(coefficients * ((1 << shift) / x.scale))
+        values = encoder.decode(coefficients / x.scale)
         if encoder.magnitude(values) > 1.01 * x.estimate.bound + 64 * x.estimated_error:
             raise NoiseError(
                 f"A value has left the range that was declared, or that a bootstrap took for "

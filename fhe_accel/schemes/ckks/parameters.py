@@ -79,6 +79,18 @@ def _chain(degree: int, levels: int, scale_bits: int, base_bits: int, bootstrapp
         return build(swap=True)
 
 
+def _most_levels(degree: int, scale_bits: int, base_bits: int, bootstrapping: bool) -> int:
+    """As many as the 2024 guidelines allow, with a sixth of their bits left for P."""
+    if degree not in GUIDELINES_2024:
+        return 4
+    limit = GUIDELINES_2024[degree]
+    room = limit - base_bits - max(2 * LIMB_BITS, limit // 6)
+    if bootstrapping:
+        room -= EVAL_MOD_LEVELS * _EVAL_MOD_BITS + COEFF_TO_SLOT_LEVELS * _COEFF_TO_SLOT_BITS
+        room -= (SLOT_TO_COEFF_LEVELS + 1) * scale_bits
+    return min(max(room // scale_bits, 0), MAX_LEVELS)
+
+
 def _special_size(degree: int, primes: list[int], digits: int | None) -> tuple[int, int]:
     """The bits of the largest digit, and of P: for `digits`, or else the fewest that are secure."""
     total = math.prod(primes).bit_length()
@@ -96,14 +108,15 @@ def _special_size(degree: int, primes: list[int], digits: int | None) -> tuple[i
 class Parameters:
     """A ring of `degree` (N) with N/2 slots, that allows `levels` products in a row.
 
-    Values are held at a scale near 2^`scale_bits`, and the last level's modulus has `base_bits`
-    bits. Every prime is below 2^30, so most levels have two. Key switching works on at most
-    `digits` digits: by default four, or as many more as security needs. With `bootstrapping`, the
-    chain also has the levels that `Ciphertext.bootstrap` spends, and a bootstrap leaves `levels`.
+    By default the levels fill the security table. Values are held at a scale near 2^`scale_bits`,
+    and the last level's modulus has `base_bits` bits. Every prime is below 2^30, so most levels
+    have two. Key switching works on at most `digits` digits: by default four, or as many more as
+    security needs. With `bootstrapping`, the chain also has the levels that `Ciphertext.bootstrap`
+    spends, and a bootstrap leaves `levels`.
 
-    >>> parameters = Parameters(degree=8192, levels=2, scale_bits=40)
-    >>> parameters.slots, parameters.security.is_secure
-    (4096, True)
+    >>> parameters = Parameters(degree=8192)
+    >>> parameters.slots, parameters.levels, parameters.security.is_secure
+    (4096, 2, True)
     """
 
     degree: int
@@ -125,7 +138,7 @@ class Parameters:
         self,
         *,
         degree: int,
-        levels: int,
+        levels: int | None = None,
         scale_bits: int = 42,
         base_bits: int = 60,
         digits: int | None = None,
@@ -133,9 +146,11 @@ class Parameters:
         allow_insecure: bool = False,
     ) -> None:
         degree = checked_degree(integer("degree", degree, 64 if bootstrapping else 4))
-        levels = integer("levels", levels, 0, MAX_LEVELS)
         scale_bits = integer("scale_bits", scale_bits, degree.bit_length() + 3, 2 * LIMB_BITS - 2)
         base_bits = integer("base_bits", base_bits, scale_bits + 2, 8 * LIMB_BITS)
+        if levels is None:
+            levels = _most_levels(degree, scale_bits, base_bits, bool(bootstrapping))
+        levels = integer("levels", levels, 0, MAX_LEVELS)
         digits = None if digits is None else integer("digits", digits, 1)
         if bootstrapping and not 50 <= base_bits <= 2 * LIMB_BITS:
             raise ParameterError(f"Bootstrapping needs base_bits from 50 to 60, not {base_bits}.")
