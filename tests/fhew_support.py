@@ -9,7 +9,7 @@ def tiny(accumulator="ginx", **changes):
     return fhew.Parameters(**sizes | changes, accumulator=accumulator, allow_insecure=True)
 
 
-TINY_RING = lut.Encryption(degree=32, modulus_bits=(54,), digit_bits=9, floods=False)
+TINY_RING = lut.Encryption(degree=32, modulus_bits=(32,), digit_bits=5, floods=False)
 FLOODED_RING = lut.Encryption(degree=32, modulus_bits=(27,) * 4, digit_bits=14)
 
 

@@ -69,6 +69,7 @@ def test_every_gate_has_its_truth_table(backend, parameters):
     assert keys.secret.decrypt(~x).tolist() == [1, 1, 0, 0]
 
 
+@pytest.mark.large
 def test_a_gate_runs_on_every_backend_with_the_same_bits(backend, keys):
     with fa.use_backend("native"):
         x = keys.secret.encrypt([0, 1])

@@ -77,8 +77,9 @@ class SeededStack:
         cls, reader: Reader, name: str, basis: Basis, batch: tuple[int, ...], degree: int
     ) -> "SeededStack":
         names = [f"{name}{number}" for number in range(batch[0])]
-        for piece in names:  # All are there, so the stack is about as large as the data.
-            reader.get_bytes(piece)
+        size = len(reader.get_bytes(names[0]))
+        for piece in names:  # Before the stack is allocated, see that there is data to fill it.
+            reader.get_bytes(piece, size)
         pieces = (Seeded.read(reader, piece, basis, batch[1:], degree) for piece in names)
         return cls.of(batch[0], pieces)
 

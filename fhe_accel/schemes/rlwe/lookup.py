@@ -22,6 +22,25 @@ def cmuxes(index_bits: int, degree: int) -> int:
     return (1 << index_bits - rotations) - 1 + rotations
 
 
+def _fold(gadget: Gadget, nodes: Array, selectors: Array, bit: int) -> Array:
+    """Halve `[..., node, *RLWE]` by one bit."""
+    selector = selectors[..., bit, np.newaxis, :, :, :, :]
+    return cmux(gadget, selector, nodes[..., ::2, :, :, :], nodes[..., 1::2, :, :, :])
+
+
+def _tree(gadget: Gadget, table: Table, selectors: Array, start: int, height: int) -> Array:
+    """The one of 2^height polynomials from `start` that the lowest selectors choose."""
+    if height > _PIECE_BITS:
+        starts = start, start + (1 << height - 1)
+        halves = [_tree(gadget, table, selectors, first, height - 1) for first in starts]
+        return _fold(gadget, np.concatenate(halves, axis=-4), selectors, height - 1)
+    bodies = gadget.to_working_form(table(start, start + (1 << height)))
+    nodes = np.stack([bodies, np.zeros_like(bodies)], axis=-3)
+    for bit in range(height):
+        nodes = _fold(gadget, nodes, selectors, bit)
+    return nodes
+
+
 def look_up(gadget: Gadget, table: Table, selectors: Array) -> Array:
     """An RLWE ciphertext whose constant term is the table's entry at the index.
 
@@ -30,22 +49,6 @@ def look_up(gadget: Gadget, table: Table, selectors: Array) -> Array:
     """
     bits, degree = selectors.shape[-5], selectors.shape[-1]
     low_bits = min(bits, degree.bit_length() - 1)
-
-    def fold(nodes: Array, height: int) -> Array:
-        """Halve `[..., node, *RLWE]` by the bit above `height` levels of the tree."""
-        selector = selectors[..., low_bits + height, np.newaxis, :, :, :, :]
-        return cmux(gadget, selector, nodes[..., ::2, :, :, :], nodes[..., 1::2, :, :, :])
-
-    def subtree(start: int, height: int) -> Array:
-        if height > _PIECE_BITS:
-            halves = [subtree(start + (side << height - 1), height - 1) for side in (0, 1)]
-            return fold(np.concatenate(halves, axis=-4), height - 1)
-        bodies = gadget.to_working_form(table(start, start + (1 << height)))
-        nodes = np.stack([bodies, np.zeros_like(bodies)], axis=-3)
-        for level in range(height):
-            nodes = fold(nodes, level)
-        return nodes
-
-    chosen = subtree(0, bits - low_bits)[..., 0, :, :, :]
+    chosen = _tree(gadget, table, selectors[..., low_bits:, :, :, :, :], 0, bits - low_bits)
     keys = selectors[..., :low_bits, np.newaxis, :, :, :, :]
-    return blind_rotate(gadget, chosen, -(1 << np.arange(low_bits)), keys)
+    return blind_rotate(gadget, chosen[..., 0, :, :, :], -(1 << np.arange(low_bits)), keys)

@@ -3,8 +3,9 @@
 use pyo3::prelude::*;
 
 use crate::lanes::{Path, with_lanes};
+use crate::modulus::Modulus;
 use crate::ntt::{Row, Table};
-use crate::pointwise::{Dot, Pointwise};
+use crate::pointwise::dot_lazy;
 
 /// A gadget over NTT primes that leave two spare bits in their word.
 #[pyclass(frozen, module = "fhe_accel.backends._native.gates")]
@@ -29,7 +30,9 @@ pub struct Cut {
 }
 
 /// A word that gadget products can be taken in. The loops are plain, for the compiler to vectorise.
-pub trait Residue: Row + Dot + Pointwise {
+pub trait Residue: Row {
+    /// `out = sum(a b)` modulo q, for reduced operands.
+    fn dot(path: Path, q: u64, terms: &[(&[Self], &[Self])], out: &mut [Self]);
     fn cut(cut: Cut, x: &[Self], out: &mut [Self]);
     /// `out = a - b`, or `-a - b`, modulo q.
     fn difference(q: u64, negate: bool, a: &[Self], b: &[Self], out: &mut [Self]);
@@ -38,8 +41,12 @@ pub trait Residue: Row + Dot + Pointwise {
 }
 
 macro_rules! residue {
-    ($word:ty, $signed:ty) => {
+    ($word:ty, $signed:ty, $dot:expr) => {
         impl Residue for $word {
+            fn dot(path: Path, q: u64, terms: &[(&[Self], &[Self])], out: &mut [Self]) {
+                $dot(path, q, terms, 0, out)
+            }
+
             #[inline(always)]
             fn cut(cut: Cut, x: &[Self], out: &mut [Self]) {
                 let [q, p, offset] = [cut.source, cut.target, cut.offset].map(|n| n as $signed);
@@ -72,8 +79,29 @@ macro_rules! residue {
         }
     };
 }
-residue!(u32, i32);
-residue!(u64, i64);
+residue!(u32, i32, dot_lazy);
+residue!(u64, i64, dot_wide);
+
+/// `out = offset + sum(a b) mod q` for q < 2^62, reduced once for every fifteen products.
+fn dot_wide(_: Path, q: u64, terms: &[(&[u64], &[u64])], offset: u64, out: &mut [u64]) {
+    const COLUMNS: usize = 64;
+    let (m, carry) = (Modulus::new(q), ((1 << 64) % u128::from(q)) as u64);
+    out.fill(offset);
+    for group in terms.chunks(15) {
+        for (block, out) in out.chunks_mut(COLUMNS).enumerate() {
+            let mut sums = [0u128; COLUMNS];
+            for (a, b) in group {
+                let pairs = a[block * COLUMNS..].iter().zip(&b[block * COLUMNS..]);
+                for (sum, (&a, &b)) in sums.iter_mut().zip(pairs) {
+                    *sum += u128::from(a) * u128::from(b);
+                }
+            }
+            for (out, sum) in out.iter_mut().zip(sums) {
+                *out = m.add(*out, m.add(m.mul((sum >> 64) as u64, carry), m.mul(sum as u64, 1)));
+            }
+        }
+    }
+}
 
 /// Words that start on a cache line, so that no vector straddles two.
 pub struct Scratch<W> {
@@ -137,7 +165,7 @@ impl Multiplier {
             for start in [limb * degree, polynomial + limb * degree] {
                 let column = key.chunks_exact(2 * polynomial).map(|row| &row[start..][..degree]);
                 let terms: Vec<_> = digits.chunks_exact(degree).zip(column).collect();
-                W::dot(path, true, *q, &terms, 0, &mut out[start..][..degree]);
+                W::dot(path, *q, &terms, &mut out[start..][..degree]);
             }
         }
     }

@@ -3,12 +3,13 @@
 import hashlib
 import re
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
 from .... import progress
 from ....errors import InputError
+from ..local import Exchange
 from . import estimate
 from .parameters import MAX_ITEM_BITS, Encryption, Parameters, choose_parameters
 from .receiver import Receiver
@@ -59,6 +60,31 @@ def _integers(keys: Sequence[bytes], party: str) -> dict[bytes, int]:
     return values
 
 
+def _exchange(
+    ours: Iterable[int], theirs: Iterable[int], parameters: Parameters, seed: int | None
+) -> Exchange:
+    started = time.perf_counter()
+    sender = Sender(ours, parameters, seed=seed)
+    prepared = time.perf_counter()
+    receiver = Receiver(theirs, parameters, seed=seed)
+    keys, query = receiver.keys(), receiver.query()
+    transcript, received = hashlib.sha256(keys + query), 0
+    with progress.task("Looking up", -(-parameters.bins // BINS_A_REPLY)) as advance:
+        for reply in sender.replies(keys, query):
+            receiver.read(reply)
+            transcript.update(reply)
+            received += len(reply)
+            advance(1)
+    return Exchange(
+        labels={b"%d" % item: b"" for item in receiver.matches()},
+        bytes_to_sender=len(keys) + len(query),
+        bytes_to_receiver=received,
+        offline_seconds=prepared - started,
+        online_seconds=time.perf_counter() - prepared,
+        transcript_sha256=transcript.hexdigest(),
+    )
+
+
 def match_keys(
     sender: Sequence[bytes],
     receiver: Sequence[bytes],
@@ -84,21 +110,10 @@ def match_keys(
         single_hash=single_hash,
         allow_insecure=allow_insecure,
     )
-    started = time.perf_counter()
-    server = Sender(ours.values(), parameters, seed=seed)
-    prepared = time.perf_counter()
-    client = Receiver(theirs.values(), parameters, seed=seed)
-    keys, query = client.keys(), client.query()
-    transcript, received = hashlib.sha256(keys + query), 0
     with progress.task(estimate.announcement(parameters)):
-        with progress.task("Looking up", -(-parameters.bins // BINS_A_REPLY)) as advance:
-            for reply in server.replies(keys, query):
-                client.read(reply)
-                transcript.update(reply)
-                received += len(reply)
-                advance(1)
-    common = set(client.matches())
-    positions = [place for place, key in enumerate(receiver) if theirs.get(key) in common]
+        exchange = _exchange(ours.values(), theirs.values(), parameters, seed)
+    common = set(exchange.common)
+    positions = [place for place, key in enumerate(receiver) if key in common]
     return positions, Report(
         matches=len(common),
         matching_rows=len(positions),
@@ -108,13 +123,13 @@ def match_keys(
         receiver_items=len(theirs),
         receiver_duplicates=len(receiver) - receiver.count(b"") - len(theirs),
         receiver_skipped=receiver.count(b""),
-        bytes_to_sender=len(keys) + len(query),
-        bytes_to_receiver=received,
-        offline_seconds=prepared - started,
-        online_seconds=time.perf_counter() - prepared,
+        bytes_to_sender=exchange.bytes_to_sender,
+        bytes_to_receiver=exchange.bytes_to_receiver,
+        offline_seconds=exchange.offline_seconds,
+        online_seconds=exchange.online_seconds,
         false_positive_log2=parameters.error_log2,
         error_log2=parameters.error_log2,
         leakage_log2=parameters.leakage_log2,
-        transcript_sha256=transcript.hexdigest(),
+        transcript_sha256=exchange.transcript_sha256,
         parameters=parameters,
     )
