@@ -1,0 +1,113 @@
+"""The catalogue's entries: the accelerator, and its NTT alone."""
+
+from typing import Any
+
+import numpy as np
+
+from ... import kernels
+from ...backends.rtl.catalogue import add_built_in
+from ...backends.rtl.device import Device, pack, unpack
+from ...backends.rtl.driven import DrivenCore, Driver
+from ...hdl.bench import padded
+from ...hdl.fhew import FhewTop, FhewTransform
+from ...hdl.fhew.common import LANES, Sizes
+from ...kernels import Array, Basis
+from ...kernels.gadget import Gadget
+from ...numbers import ntt_primes, twiddles
+from .driver import Session, ring_settings
+
+
+class _Sampler:
+    """A ring that the core can take, and residues in it."""
+
+    def __init__(self, sizes: Sizes, generator: np.random.Generator) -> None:
+        self._generator = generator
+        self.degree = sizes.degree >> self.below((sizes.degree // sizes.min_degree).bit_length())
+        narrow = min(sizes.width, self.degree.bit_length() + 6)
+        self.bits = (sizes.width, narrow + self.below(sizes.width - narrow + 1))[self.below(2)]
+        self.basis = Basis(ntt_primes(self.degree, [self.bits]))
+
+    def below(self, bound: int) -> int:
+        return int(self._generator.integers(bound))
+
+    def gadget(self) -> Gadget:
+        digits = 1 + self.below(3)
+        return Gadget.covering(self.basis, self.bits // digits - self.below(2), digits)
+
+    def residues(self, *batch: int) -> Array:
+        q, shape = self.basis.product, (*batch, 1, self.degree)
+        edges = self._generator.choice([0, 1, q // 2, q // 2 + 1, q - 1], shape)
+        uniform = self._generator.integers(0, q, shape)
+        return np.where(self._generator.random(shape) < 0.2, edges, uniform).astype(
+            self.basis.dtype
+        )
+
+
+class TopDriver(Driver):
+    name = "fhew"
+    modes = ("external_product", "substitution", "blind_rotate", "accumulate_ginx", "accumulate_ap")
+    most_items, examples = 5, 20
+
+    def sample(
+        self, core: Any, mode: str, items: int, generator: np.random.Generator
+    ) -> tuple[Any, ...]:
+        ring = _Sampler(core.sizes, generator)
+        gadget, circle = ring.gadget(), 2 * ring.degree
+        # The edge values are those of the coefficients, which are what gets decomposed.
+        x, rgsw = gadget.to_working_form(ring.residues(items, 2)), (2 * gadget.digits, 2)
+        owners = (items,) * ring.below(2)
+        if mode == "external_product":
+            return gadget, x, ring.residues(*owners, *rgsw)
+        if mode == "substitution":
+            return gadget, x, ring.below(circle) | 1, ring.residues(gadget.digits, 2)
+        if mode == "blind_rotate":
+            keys = ring.residues(*owners, 2, 1 + ring.below(2), *rgsw)
+            return gadget, x, generator.integers(-circle, circle, (items, 2)), keys
+        modulus = circle >> ring.below(3)
+        choices = (2,) if mode == "accumulate_ginx" else (2, 2 + ring.below(6))
+        lwe = generator.integers(0, modulus, (items, 1, 3), np.uint32)
+        amplitude = -ring.below(ring.basis.product)
+        return gadget, lwe, ring.residues(2, *choices, *rgsw), modulus, amplitude
+
+    def run(self, device: Device, core: Any, mode: str, *operands: Any) -> Array:
+        gadget, *rest = operands
+        degree = rest[1 if mode.startswith("accumulate") else 0].shape[-1]
+        result: Array = getattr(Session(device, core, gadget, degree), mode)(*rest)
+        return result
+
+    def reference(self, core: Any, mode: str, *operands: Any) -> Array:
+        return kernels.KERNELS[mode](*operands)
+
+
+class TransformDriver(Driver):
+    """An item is two polynomials."""
+
+    name, modes = "fhew ntt", ("ntt",)
+    most_items, examples = 12, 12
+
+    def sample(
+        self, core: Any, mode: str, items: int, generator: np.random.Generator
+    ) -> tuple[Any, ...]:
+        ring = _Sampler(core.sizes, generator)
+        return ring.basis, ring.residues(items, 2)
+
+    def run(self, device: Device, core: Any, mode: str, *operands: Any) -> Array:
+        basis, x = operands
+        width, degree = core.sizes.width, x.shape[-1]
+        settings = ring_settings(core.sizes, basis.product, degree)
+        table = pack(twiddles(basis.product, degree)[:, np.newaxis], width, padded(width))
+        device.transact(table, 0, stream="twiddles", settings=settings)
+        words = x.reshape(-1, 2, degree // LANES, 2).swapaxes(1, 2).reshape(-1, LANES)
+        beats = device.transact(
+            pack(words, width, padded(LANES * width)), len(words), settings=settings
+        )
+        return unpack(beats, width, LANES).astype(x.dtype).reshape(x.shape)
+
+    def reference(self, core: Any, mode: str, *operands: Any) -> Array:
+        return kernels.ntt(*operands)
+
+
+TOP = DrivenCore("fhew", FhewTop, TopDriver())
+TRANSFORM = DrivenCore("fhew_ntt", FhewTransform, TransformDriver())
+add_built_in(TOP)
+add_built_in(TRANSFORM)

@@ -1,0 +1,95 @@
+"""The kernels that the accelerator runs whole: on its RTL, or on its cycle model."""
+
+import math
+from abc import abstractmethod
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from ...backends.rtl.backend import Rtl
+from ...backends.rtl.driven import DrivenUnit
+from ...backends.rtl.machine import Machine
+from ...backends.rtl.model import Model
+from ...hdl.fhew.common import Operation
+from ...kernels import Array, Kernel, rotation
+from ...kernels.gadget import Gadget, external_product, substitution
+from ...kernels.placeholder import placeholder
+from .driver import Session
+from .timing import Timing, Work
+
+Circuits = Callable[[Gadget, int], DrivenUnit]
+_DECLINED: Array = NotImplemented
+
+
+class _Lowering(Machine):
+    """Everything else runs on the general cores, as the paper leaves it to software."""
+
+    circuits: Circuits
+
+    @abstractmethod
+    def _perform(
+        self, circuit: DrivenUnit, kernel: Kernel[...], work: Work, operands: tuple[Any, ...]
+    ) -> Array: ...
+
+    def _lowered(self, kernel: Kernel[...], work: Work, *operands: Any) -> Array:
+        # A replacement core is no part of this top level, and an empty batch needs no hardware.
+        if self.cores or work.ciphertexts * work.passes == 0:
+            return _DECLINED
+        return self._perform(self.circuits(work.gadget, work.degree), kernel, work, operands)
+
+    def external_product(self, gadget: Gadget, x: Array, rgsw: Array) -> Array:
+        batch = np.broadcast_shapes(x.shape[:-3], rgsw.shape[:-4])
+        stored = math.prod(rgsw.shape[:-4])
+        work = Work(Operation.PRODUCT, gadget, x.shape[-1], batch, stored=stored)
+        return self._lowered(external_product, work, x, rgsw)
+
+    def substitution(self, gadget: Gadget, x: Array, exponent: int, key: Array) -> Array:
+        batch = np.broadcast_shapes(x.shape[:-3], key.shape[:-4])
+        work = Work(Operation.SUBSTITUTE, gadget, x.shape[-1], batch)
+        return self._lowered(substitution, work, x, exponent, key)
+
+    def blind_rotate(self, gadget: Gadget, x: Array, exponents: Array, keys: Array) -> Array:
+        batch = np.broadcast_shapes(x.shape[:-3], exponents.shape[:-1], keys.shape[:-6])
+        passes = math.prod(keys.shape[-6:-4])
+        stored = passes * (math.prod(batch) if keys.shape[:-6] else 1)
+        work = Work(Operation.ROTATE, gadget, x.shape[-1], batch, passes, stored)
+        return self._lowered(rotation.blind_rotate, work, x, exponents, keys)
+
+    def _accumulation(self, operation: Operation, gadget: Gadget, lwe: Array, keys: Array) -> Work:
+        passes = math.prod(keys.shape[:2])
+        return Work(operation, gadget, keys.shape[-1], lwe.shape[:-2], passes, initialises=True)
+
+    def accumulate_ginx(self, gadget: Gadget, lwe: Array, keys: Array, *constants: int) -> Array:
+        work = self._accumulation(Operation.ROTATE, gadget, lwe, keys)
+        return self._lowered(rotation.accumulate_ginx, work, lwe, keys, *constants)
+
+    def accumulate_ap(self, gadget: Gadget, lwe: Array, keys: Array, *constants: int) -> Array:
+        work = self._accumulation(Operation.ACCUMULATE, gadget, lwe, keys)
+        return self._lowered(rotation.accumulate_ap, work, lwe, keys, *constants)
+
+
+class FhewMachine(_Lowering, Rtl):
+    def __init__(self, circuits: Circuits, backend: str, **options: Any) -> None:
+        super().__init__(backend, **options)
+        self.circuits = circuits
+
+    def _perform(
+        self, circuit: DrivenUnit, kernel: Kernel[...], work: Work, operands: tuple[Any, ...]
+    ) -> Array:
+        with self.using(circuit, busy=work.busy) as device:
+            session = Session(device, circuit.component, work.gadget, work.degree)
+            result: Array = getattr(session, kernel.name)(*operands)
+        return result
+
+
+class FhewModel(_Lowering, Model):
+    def __init__(self, circuits: Circuits, **options: Any) -> None:
+        super().__init__(**options)
+        self.circuits = circuits
+
+    def _perform(
+        self, circuit: DrivenUnit, kernel: Kernel[...], work: Work, operands: tuple[Any, ...]
+    ) -> Array:
+        self.charge(circuit.name, Timing(circuit, work, self.memory).usage())
+        return placeholder((*work.batch, 2, 1, work.degree), work.gadget.basis.dtype)

@@ -1,0 +1,170 @@
+"""What the blocks agree on: sizes, settings, and the order in which polynomials pass."""
+
+import enum
+from dataclasses import dataclass
+from functools import cached_property
+from types import SimpleNamespace
+from typing import Any
+
+from amaranth import Const, Module, Mux, Signal, Value
+from amaranth.lib import data, stream, wiring
+from amaranth.lib.wiring import In, Out
+
+from .. import rules
+from ..barrett import Barrett
+from ..butterfly import Butterfly
+from ..pipeline import wire
+
+#: The coefficients of a beat: two buffer lines of two neighbours each.
+LANES = 4
+MAX_WIDTH, MIN_DEGREE, MAX_DEGREE = 54, 16, 2048
+#: Of a count of digits, and of a shift within a word.
+COUNT_BITS = 6
+
+
+class Operation(enum.IntEnum):
+    """What a pass through the compute chain does. The first two are the RLWE mode."""
+
+    PRODUCT = 0  # x RGSW
+    SUBSTITUTE = 1  # x(X^k), key-switched
+    INITIALISE = 2  # a new accumulator
+    ACCUMULATE = 3  # x RGSW, where a digit of the mask picks the RGSW (AP)
+    ROTATE = 4  # x + ((X^e - 1) x) RGSW (GINX)
+
+
+@dataclass(frozen=True)
+class Sizes:
+    """Words of `width` bits, and a degree from `min_degree` to `degree` chosen at run time."""
+
+    width: int
+    degree: int
+    min_degree: int
+
+    def __post_init__(self) -> None:
+        rules.in_range("width", self.width, 12, MAX_WIDTH)
+        rules.power_of_two("degree", self.degree, MIN_DEGREE, MAX_DEGREE)
+        rules.power_of_two("min_degree", self.min_degree, MIN_DEGREE, self.degree)
+
+    @property
+    def levels(self) -> int:
+        return self.degree.bit_length() - 1
+
+    @property
+    def beats(self) -> int:
+        """In one polynomial of the largest degree."""
+        return self.degree // LANES
+
+    @property
+    def beat(self) -> data.ArrayLayout:
+        return data.ArrayLayout(self.width, LANES)
+
+    @cached_property
+    def multiplier(self) -> Barrett:
+        return Barrett(self.width)
+
+    @cached_property
+    def butterfly(self) -> Butterfly:
+        return Butterfly(self.multiplier)
+
+    @property
+    def ring_settings(self) -> dict[str, int]:
+        """The widths of the settings that a transform needs. `log_degree` is log2(N)."""
+        barrett = {"modulus": self.width, "shift": COUNT_BITS, "reciprocal": self.width}
+        return {**barrett, "log_degree": self.levels.bit_length()}
+
+    @property
+    def settings(self) -> data.StructLayout:
+        """`FhewTop` describes them."""
+        return data.StructLayout(
+            {
+                **self.ring_settings,
+                "operation": 3,
+                **dict.fromkeys(("digits", "digit_bits", "skipped_bits"), COUNT_BITS),
+                **dict.fromkeys(("offset", "amplitude"), self.width),
+                "stride": self.levels + 1,
+                **dict.fromkeys(("accumulators", "places", "scale"), COUNT_BITS),
+                "radix": self.levels + 2,
+                "key_beats": 17,
+                **dict.fromkeys(("key_step", "key_spacing"), 32),
+            }
+        )
+
+    @property
+    def twiddle(self) -> data.StructLayout:
+        """A write to every twiddle memory, which each keeps if it needs that index."""
+        return data.StructLayout({"valid": 1, "index": self.levels, "value": self.width})
+
+
+class Block(wiring.Component):
+    """A stream of beats in, a stream of beats out, and the accelerator's settings."""
+
+    def __init__(self, sizes: Sizes, **members: Any) -> None:
+        self.sizes = sizes
+        beats = stream.Signature(sizes.beat)
+        super().__init__(
+            {"settings": In(sizes.settings), "i": In(beats), "o": Out(beats), **members}
+        )
+
+    def degree_now(self, m: Module) -> Value:
+        """N."""
+        return wire(m, "degree", (1 << self.settings.log_degree)[: self.sizes.levels + 1])
+
+    def butterflies(
+        self, m: Module, words: list[Value], twiddles: list[Value], *, inverse: bool
+    ) -> list[Value]:
+        """Two butterflies, which pair the words of the first line with those of the second."""
+        ring = {name: self.settings[name] for name in self.sizes.ring_settings}
+        core, results = SimpleNamespace(**ring, inverse=Const(inverse)), []
+        for k in range(2):
+            m.submodules[f"butterfly{k}"] = inner = Module()
+            results.append(
+                self.sizes.butterfly.build(inner, core, words[k], words[k + 2], twiddles[k])
+            )
+        return [results[k][side] for side in range(2) for k in range(2)]
+
+
+def fires(port: Any) -> Value:
+    return port.valid & port.ready
+
+
+def counter(m: Module, name: str, bits: int, step: Value, size: Value | int) -> tuple[Value, Value]:
+    """A count of `step` modulo `size`, and whether it is at its last value."""
+    count = Signal(bits, name=name)
+    last = wire(m, f"{name}_last", count + 1 == size)
+    with m.If(step):
+        m.d.sync += count.eq(Mux(last, 0, count + 1))
+    return count, last
+
+
+class Place:
+    """Where a stream of whole RLWE ciphertexts is: which polynomial, and which beat of it."""
+
+    def __init__(self, m: Module, name: str, sizes: Sizes, degree: Value, step: Value) -> None:
+        self.beat, last = counter(m, f"{name}_beat", sizes.levels - 2, step, degree[2:])
+        self.part, _ = counter(m, f"{name}_part", 1, step & last, 2)
+        #: Whether this step ends a polynomial, and whether it ends the ciphertext.
+        self.ends_part = wire(m, f"{name}_ends_part", step & last)
+        self.ends = wire(m, f"{name}_ends", self.ends_part & self.part)
+
+
+class DigitPlace:
+    """Where a stream of digit polynomials is: the body's digits come first, and then the mask's.
+
+    A polynomial that needs no key passes `whole`: a new accumulator, and a substitution's body.
+    With `paired`, that body passes twice if the count would be odd, and only the first counts.
+    """
+
+    def __init__(self, m: Module, block: Block, degree: Value, step: Value, paired: bool) -> None:
+        settings = block.settings
+        self.part = Signal(name="part")
+        substitutes = (settings.operation == Operation.SUBSTITUTE) & ~self.part
+        self.whole = wire(m, "whole", (settings.operation == Operation.INITIALISE) | substitutes)
+        copies = Mux(substitutes & ~settings.digits[0], 2, 1) if paired else 1
+        self.beat, self.last_beat = counter(m, "beat", block.sizes.levels - 2, step, degree[2:])
+        self.digit, self.last_digit = counter(
+            m, "digit", COUNT_BITS, step & self.last_beat, Mux(self.whole, copies, settings.digits)
+        )
+        with m.If(step & self.last_beat & self.last_digit):
+            m.d.sync += self.part.eq(~self.part)
+        self.is_first = ~self.part & (self.digit == 0)
+        self.is_last = self.part & self.last_digit

@@ -1,0 +1,171 @@
+"""Figure 6: the compute chain between the two RLWE FIFOs."""
+
+import itertools
+from typing import Any
+
+from amaranth import Cat, Module, Mux, Signal, Value
+from amaranth.lib import data, stream, wiring
+from amaranth.lib.wiring import In, Out
+
+from .. import rules
+from ..arithmetic import add_mod
+from ..memory import Axi
+from ..pipeline import wire
+from .buffers import Fifo
+from .common import LANES, Block, Operation, Place, Sizes, fires
+from .decomposition import Decomposition
+from .iterative import Bank
+from .keys import KeyLoad, stored_bits
+from .mac import Mac
+from .sequencer import INSTRUCTION, Sequencer
+from .substitution import Substitution
+from .transform import forward_transform
+
+#: The passes that the sequencer may order ahead of the substitution block and the key loader.
+ORDERS_AHEAD = 16
+#: The FIFOs' levels count beats.
+STATUS = data.StructLayout({"inout_level": 32, "output_level": 32, "passes": 16, "busy": 16})
+
+
+class Engine(Block):
+    """Coefficients come on `i` and instructions on `instructions`. `FhewTop` has the rest.
+
+    In RLWE mode a ciphertext goes from the in/out FIFO through the chain to the output FIFO. In
+    bootstrap mode it returns to the in/out FIFO. The output FIFO is then free, so for ROTATE it
+    carries the accumulator round the chain, to be added to the product.
+    """
+
+    def __init__(self, sizes: Sizes, inverses: int, accumulators: int, symmetric: int) -> None:
+        self.inverses = rules.in_range("inverses", inverses, 1, 16)
+        self.accumulators = rules.in_range("accumulators", accumulators, 1, 32)
+        self.symmetric = bool(rules.in_range("symmetric", symmetric, 0, 1))
+        super().__init__(
+            sizes,
+            instructions=In(stream.Signature(INSTRUCTION)),
+            status=Out(STATUS),
+            memory=Out(Axi(2 * LANES * stored_bits(sizes.width))),
+        )
+
+    def elaborate(self, platform: object) -> Module:
+        m, sizes = Module(), self.sizes
+        degree, depth = self.degree_now(m), self.accumulators * 2 * sizes.beats
+        m.submodules.inout_fifo = inout = Fifo(sizes.beat, depth)
+        m.submodules.output_fifo = output = Fifo(sizes.beat, depth)
+        m.submodules.sequencer = sequencer = Sequencer(sizes, self.accumulators)
+        m.submodules.key_load = key_load = KeyLoad(sizes)
+        m.d.comb += sequencer.settings.eq(self.settings)
+        wiring.connect(m, wiring.flipped(self.instructions), sequencer.i)
+        wiring.connect(m, sequencer.stores, key_load.stores)
+        wiring.connect(m, wiring.flipped(self.memory), key_load.memory)
+
+        # Passes that are ordered and have not begun, and those that have not ended.
+        waiting, unfinished = Signal(8), Signal(8)
+        begins, ends = Signal(), Signal()
+        m.d.sync += waiting.eq(waiting + fires(sequencer.passes) - begins)
+        m.d.sync += unfinished.eq(unfinished + fires(sequencer.passes) - ends)
+        head, results = self._chain(m, degree, sequencer, key_load, waiting != 0, begins)
+        m.d.comb += ends.eq(Place(m, "results", sizes, degree, fires(results)).ends)
+
+        loops = wire(m, "loops", self.settings.operation >= Operation.INITIALISE)
+        rotates = self._is(Operation.ROTATE)
+        feeds = wire(m, "feeds", (waiting != 0) & ~self._is(Operation.INITIALISE))
+        m.d.comb += [head.payload.eq(inout.o.payload), head.valid.eq(inout.o.valid & feeds)]
+        m.d.comb += inout.o.ready.eq(Mux(sequencer.draining, self.o.ready, head.ready & feeds))
+
+        # No more accumulators exist than either FIFO holds, so in a loop neither is ever full.
+        returns = wire(m, "returns", loops & results.valid)
+        m.d.comb += [
+            results.ready.eq(Mux(loops, inout.i.ready, output.i.ready)),
+            inout.i.payload.eq(Mux(returns, self._sum(m, results, output.o), self.i.payload)),
+            inout.i.valid.eq(returns | self.i.valid & ~key_load.storing),
+            key_load.data.payload.eq(self.i.payload),
+            key_load.data.valid.eq(self.i.valid),
+            self.i.ready.eq(Mux(key_load.storing, key_load.data.ready, inout.i.ready & ~returns)),
+            output.i.payload.eq(Mux(loops, inout.o.payload, results.payload)),
+            output.i.valid.eq(Mux(loops, rotates & fires(head), results.valid)),
+            output.o.ready.eq(Mux(loops, fires(results), self.o.ready)),
+        ]
+
+        idle = (unfinished == 0) & (output.level == 0) & key_load.stored
+        m.d.comb += sequencer.idle.eq(idle)
+        with m.If(sequencer.draining):
+            m.d.comb += [self.o.payload.eq(inout.o.payload), self.o.valid.eq(inout.o.valid)]
+            m.d.comb += sequencer.released.eq(inout.level == 0)
+        with m.Elif(sequencer.syncing):
+            m.d.comb += [self.o.payload.eq(inout.level), self.o.valid.eq(1)]
+            m.d.comb += sequencer.released.eq(self.o.ready)
+        with m.Else():
+            m.d.comb += self.o.payload.eq(output.o.payload)
+            m.d.comb += self.o.valid.eq(output.o.valid & ~loops)
+        m.d.comb += [
+            self.status.inout_level.eq(inout.level),
+            self.status.output_level.eq(output.level),
+            self.status.passes.eq(unfinished),
+            self.status.busy.eq(sequencer.busy | ~idle),
+        ]
+        return m
+
+    def _is(self, operation: Operation) -> Value:
+        return self.settings.operation == operation
+
+    def _sum(self, m: Module, product: Any, carried: Any) -> Value:
+        words = []
+        for lane in range(LANES):
+            addend = wire(
+                m, f"addend{lane}", Mux(self._is(Operation.ROTATE), carried.payload[lane], 0)
+            )
+            words.append(
+                add_mod(m, f"sum{lane}", product.payload[lane], addend, self.settings.modulus)
+            )
+        return Cat(words)
+
+    def _chain(
+        self,
+        m: Module,
+        degree: Value,
+        sequencer: Sequencer,
+        key_load: KeyLoad,
+        is_ordered: Value,
+        begins: Signal,
+    ) -> tuple[Any, Any]:
+        """Figure 6b. It gives the chain's two ends, and pulses `begins` as a pass has gone in."""
+        sizes, initialises = self.sizes, self._is(Operation.INITIALISE)
+        m.submodules.intt = intt = Bank(sizes, self.inverses, inverse=True)
+        m.submodules.substitution = substitution = Substitution(sizes, paired=self.symmetric)
+        m.submodules.decomposition = decomposition = Decomposition(sizes)
+        m.submodules.ntt = ntt = forward_transform(sizes, self.symmetric)
+        m.submodules.mac = mac = Mac(sizes, paired=self.symmetric)
+        blocks = [substitution, decomposition, ntt, mac]
+        m.d.comb += [block.settings.eq(self.settings) for block in (intt, *blocks)]
+        m.d.comb += [intt.twiddle.eq(sequencer.twiddle), ntt.twiddle.eq(sequencer.twiddle)]
+        for source, sink in itertools.pairwise(blocks):
+            wiring.connect(m, source.o, sink.i)
+        wiring.connect(m, key_load.keys, mac.keys)
+
+        # The init block: a flat body and no mask, which the substitution block then rotates.
+        enters = Mux(initialises, fires(substitution.i), fires(intt.i))
+        entering = Place(m, "entering", sizes, degree, wire(m, "enters", enters))
+        flat = Mux(entering.part, 0, self.settings.amplitude).replicate(LANES)
+        m.d.comb += [
+            substitution.i.payload.eq(Mux(initialises, flat, intt.o.payload)),
+            substitution.i.valid.eq(Mux(initialises, is_ordered, intt.o.valid)),
+            intt.o.ready.eq(substitution.i.ready),
+            begins.eq(entering.ends),
+        ]
+
+        passes = sequencer.passes
+        m.submodules.exponents = exponents = Fifo(sizes.levels + 1, ORDERS_AHEAD)
+        m.submodules.addresses = addresses = Fifo(32, ORDERS_AHEAD)
+        wiring.connect(m, exponents.o, substitution.exponents)
+        m.d.comb += [
+            passes.ready.eq(exponents.i.ready & addresses.i.ready),
+            exponents.i.payload.eq(passes.payload.exponent),
+            exponents.i.valid.eq(fires(passes)),
+            addresses.i.payload.eq(passes.payload.address),
+            addresses.i.valid.eq(fires(passes) & ~initialises),
+            key_load.reads.payload.address.eq(addresses.o.payload),
+            key_load.reads.payload.beats.eq(self.settings.key_beats),
+            key_load.reads.valid.eq(addresses.o.valid),
+            addresses.o.ready.eq(key_load.reads.ready),
+        ]
+        return intt.i, mac.o

@@ -1,0 +1,66 @@
+"""The FHEW accelerator at the paper's own size. Each run takes minutes."""
+
+import numpy as np
+import pytest
+from fhew_support import as_keys
+
+import fhe_accel as fa
+from fhe_accel import lab
+from fhe_accel.accelerators.fhew import Fhew
+from fhe_accel.experiments.fhew import accumulation, area
+from fhe_accel.kernels.gadget import external_product, substitution
+from fhe_accel.protocols.psi import lut
+from fhe_accel.schemes import fhew
+
+pytestmark = pytest.mark.full
+
+
+def test_a_std128_ap_accumulation_is_bit_identical_and_as_fast_as_the_papers():
+    cycles = accumulation.simulated_cycles() / 12
+    cells = accumulation.accelerator()
+    modelled = 125 * sum(cells["STD128_AP", c].ours for c in ("Processing", "Stream out"))
+    print(f"{cycles:,.0f} cycles an input, and {modelled:,.0f} by the model")
+    assert cycles <= 13_238 * 125
+    assert modelled == pytest.approx(cycles, rel=0.001)
+
+
+def on_the_papers_machine(program):
+    with fa.use_backend("rtl", accelerator=Fhew.paper(), check=True, trace=True) as run:
+        result = program()
+    modelled = lab.model(run.trace, accelerator=Fhew.paper()).cycles
+    print(f"{run.cycles:,} cycles, {modelled:,} by the model, on the host: {run.host_kernels}")
+    assert modelled == pytest.approx(run.cycles, rel=0.02)
+    return result
+
+
+@pytest.mark.parametrize("operation", ["product", "substitution"])
+def test_the_operations_of_table_3_take_the_modelled_cycles(operation):
+    gadget = lut.PRESETS["paper-lut"].gadget
+    ring = fa.Ring(2048, gadget.basis.moduli)
+    x, key = ring.random(13, 2, seed=1), ring.random(12, 2, seed=2)
+    if operation == "product":
+        on_the_papers_machine(lambda: external_product(gadget, x, key))
+    else:
+        on_the_papers_machine(lambda: substitution(gadget, x, 2049, key[:6]))
+
+
+def test_a_lookup_psi_on_the_papers_ring():
+    def program():
+        options = {"preset": "paper-lut", "allow_insecure": True, "seed": 1}
+        return lut.match_keys(as_keys([1, 4, 6]), as_keys([6, 3]), **options)[0]
+
+    assert on_the_papers_machine(program) == [0]
+
+
+def test_a_ginx_accumulation_on_the_std128_ring():
+    short = fhew.Parameters(dimension=8, allow_insecure=True)
+    keys = fhew.keygen(short, seed=1)
+    x = keys.secret.encrypt(np.arange(12) % 2)
+    on_the_papers_machine(lambda: keys.public.bootstrapping.accumulate(x.parts))
+
+
+def test_the_pipelined_ntt_is_smaller_than_the_symmetric_one():
+    cells = area.transforms()
+    print({place: cell.ours for place, cell in cells.items()})
+    assert cells["LUT", "Saving"].ours > 0
+    assert cells["BRAM", "Saving"].ours > 50
