@@ -1,0 +1,103 @@
+"""A bootstrapped gate against OpenFHE's, under one secret so that each checks the other's."""
+
+import json
+import os
+import statistics
+import subprocess
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ...backends.rtl import tools
+from ...backends.rtl.cache import cache_folder
+from ...errors import ToolError
+from ...schemes import fhew
+from .comparison import Comparison, require_right
+
+_PARAMETERS = fhew.PRESETS["std128"]
+_REMEDY = "run `nox -s peers`, or set FHE_ACCEL_OPENFHE_PYTHON to a Python that has openfhe"
+
+
+def _python() -> list[str]:
+    python = os.environ.get("FHE_ACCEL_OPENFHE_PYTHON") or cache_folder() / "peers/apsi/bin/python"
+    return [str(python), "-I"]
+
+
+def why_openfhe_is_missing() -> str | None:
+    try:
+        trial = subprocess.run([*_python(), "-c", "import openfhe"], capture_output=True)
+    except OSError:
+        return _REMEDY
+    return _REMEDY if trial.returncode else None
+
+
+def negated_masks(words: Any) -> Any:
+    """Between our phase b + <a, s> and OpenFHE's b - <a, s>, in either direction."""
+    signs = np.array([1] + [-1] * _PARAMETERS.dimension)
+    return (np.array(words, np.int64) * signs % _PARAMETERS.modulus).tolist()
+
+
+class OpenFhe:
+    """Calls the methods of `fhew_worker.Peer`."""
+
+    def __init__(self, process: subprocess.Popen[bytes]) -> None:
+        self._process = process
+
+    def ask(self, method: str, *arguments: Any) -> Any:
+        assert self._process.stdin is not None
+        assert self._process.stdout is not None
+        with suppress(BrokenPipeError):
+            os.write(
+                self._process.stdin.fileno(), json.dumps([method, *arguments]).encode() + b"\n"
+            )
+        if not (line := self._process.stdout.readline()):
+            raise ToolError("OpenFHE stopped early.")
+        return json.loads(line)
+
+
+@contextmanager
+def openfhe() -> Iterator[OpenFhe]:
+    command = [*_python(), str(Path(__file__).with_name("fhew_worker.py"))]
+    pipe, environment = subprocess.PIPE, {**os.environ, "OMP_NUM_THREADS": "1"}
+    with subprocess.Popen(
+        command, stdin=pipe, stdout=pipe, env=environment, start_new_session=True
+    ) as process:
+        try:
+            yield OpenFhe(process)
+            process.communicate(timeout=30)  # So that it removes its files.
+        finally:
+            tools.stop(process)
+
+
+def gate(quick: bool) -> Comparison:
+    """One gate at a time, in CPU seconds."""
+    row = Comparison(
+        work="FHEW NAND, 128 bits", peer="OpenFHE STD128", missing=why_openfhe_is_missing()
+    )
+    row.our_figures["log2 failure"] = round(_PARAMETERS.failure_log2)
+    pairs = [(0, 0), (0, 1), (1, 0), (1, 1)]
+    with ExitStack() as stack:
+        peer = None if row.missing else stack.enter_context(openfhe())
+        keys = fhew.keygen(_PARAMETERS, secret=peer and peer.ask("describe")["secret"])
+        for _ in range(3 if quick else 15):
+            times = []
+            for a, b in pairs:
+                x, y = keys.secret.encrypt(a), keys.secret.encrypt(b)
+                started = time.process_time()
+                result = x.nand(y)
+                times.append(time.process_time() - started)
+                require_right(keys.secret.decrypt(result) == 1 - a * b, "fhe_accel")
+            row.ours.append(statistics.median(times))
+            if peer:
+                answers = [peer.ask("nand", *pair) for pair in pairs]
+                results = keys.public.adopt(negated_masks([answer["words"] for answer in answers]))
+                require_right(keys.secret.decrypt(results).tolist() == [1, 1, 1, 0], "OpenFHE")
+                row.theirs.append(statistics.median(answer["seconds"] for answer in answers))
+    return row
+
+
+WORKS = {"fhew": gate}
