@@ -1,0 +1,12 @@
+"""Wang et al.'s accelerator for third-generation FHE, and the lookup PSI on it."""
+
+from . import accumulation, area, intersection, operations
+
+TABLES = [
+    accumulation.TABLE_2,
+    operations.TABLE_3,
+    intersection.TABLE_4,
+    intersection.TABLE_5,
+    intersection.BREAKDOWN,
+    area.SYMMETRY,
+]

@@ -1,0 +1,34 @@
+import pytest
+
+from fhe_accel import lab
+
+
+@pytest.fixture(scope="module")
+def cells():
+    return {(cell.table, cell.row, cell.column): cell for cell in lab.reproduce("fhew")}
+
+
+def test_every_printed_cell_is_there_and_few_wait_for_full(cells):
+    printed = [table for (table, *_), cell in cells.items() if cell.printed is not None]
+    assert [printed.count(table) for table in "2345"] == [24 + 1, 8, 27, 18]
+    assert sum(cell.source == "not_run" for cell in cells.values()) <= len(cells) / 5
+
+
+def test_accumulation_is_just_above_its_stages_own_time(cells):
+    # n d_r 2 dc N/4 cycles at 125 MHz.
+    floors = {
+        "MEDIUM": 256 * 2 * 6 * 256,
+        "STD192": 512 * 2 * 6 * 512,
+        "STD256Q": 1024 * 2 * 8 * 512,
+    }
+    for row, cycles in floors.items():
+        cell = cells["2", row, "Processing"]
+        assert cycles / 125 < cell.ours < min(1.005 * cycles / 125, cell.printed)
+
+
+def test_the_traffic_rounds_to_table_4(cells):
+    traffic = [c for c in cells.values() if c.column in ("To sender", "To receiver")]
+    assert len(traffic) == 18
+    for cell in traffic:
+        assert round(cell.ours, 1 if cell.column == "To sender" else 0) == cell.printed
+        assert cells["4", cell.row, f"{cell.column}, compact"].ours < cell.ours / 2
