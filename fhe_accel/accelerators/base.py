@@ -12,6 +12,11 @@ class Accelerator(ABC):
 
     name: ClassVar[str]
 
+    @classmethod
+    @abstractmethod
+    def paper(cls) -> "Accelerator":
+        """The configuration that its paper evaluates."""
+
     @abstractmethod
     def machine(self, backend: str, **options: Any) -> Rtl:
         """The RTL backend that runs on it. `options` are those of `Rtl`."""

@@ -3,6 +3,7 @@
 import io
 import itertools
 import json
+import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -61,7 +62,7 @@ def figure(heading: str, cells: Sequence[Cell]) -> Any:
     """
     from matplotlib.figure import Figure
 
-    if not (cells := [cell for cell in cells if cell.ratio is not None]):
+    if not (cells := [cell for cell in cells if isinstance(cell.ours, int | float)]):
         return None
     units = Counter(cell.unit for cell in cells)
     drawing = Figure(figsize=(8, 1 + 0.7 * len(units) + 0.45 * len(cells)), layout="constrained")
@@ -69,12 +70,9 @@ def figure(heading: str, cells: Sequence[Cell]) -> Any:
     for axes, unit in zip(panels[:, 0], units, strict=True):
         own = [cell for cell in cells if cell.unit == unit]
         for offset, side in ((-0.2, "printed"), (0.2, "ours")):
-            bars = axes.barh(
-                [i + offset for i in range(len(own))],
-                [getattr(cell, side) for cell in own],
-                0.4,
-                label=side,
-            )
+            values = [getattr(cell, side) for cell in own]
+            widths = [x if isinstance(x, int | float) else math.nan for x in values]
+            bars = axes.barh([i + offset for i in range(len(own))], widths, 0.4, label=side)
             axes.bar_label(bars, fmt="%.4g", padding=2, fontsize=8)
         axes.set_yticks(
             range(len(own)), [f"{cell.row}, {cell.column} ({cell.source})" for cell in own]

@@ -1,0 +1,22 @@
+"""Trident (Zhang et al.): Tables I and IV to XII, and Figures 2, 3 and 14."""
+
+from .figures import FIGURE_2, FIGURE_3, FIGURE_14
+from .resources import TABLE_X, TABLE_XI
+from .studies import TABLE_IX, TABLE_VII, TABLE_VIII
+from .totals import TABLE_I, TABLE_IV, TABLE_V, TABLE_VI, TABLE_XII
+
+TABLES = [
+    TABLE_I,
+    TABLE_IV,
+    TABLE_V,
+    TABLE_VI,
+    TABLE_VII,
+    TABLE_VIII,
+    TABLE_IX,
+    TABLE_X,
+    TABLE_XI,
+    TABLE_XII,
+    FIGURE_2,
+    FIGURE_3,
+    FIGURE_14,
+]

@@ -1,0 +1,37 @@
+"""The bytes that the EC and hash cores take and give."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from ...bits import byte_rows
+from ...hdl.trident.blake2b import IV
+from ...kernels import Array
+from ...kernels.curve import FIELD_BYTES
+
+BLOCK_BYTES = 128
+#: The first state, for an unkeyed digest of 64 bytes.
+_START = np.array([IV[0] ^ 0x01010040, *IV[1:]], "<u8").view(np.uint8)
+
+
+def curve_beats(points: Array, scalars: Array) -> Array:
+    """`[point, 64]` bytes."""
+    scalars = np.broadcast_to(scalars, (len(points), FIELD_BYTES))
+    return np.concatenate([points, scalars, np.zeros((len(points), 1), np.uint8)], axis=1)
+
+
+def digests(messages: Sequence[bytes], compress: Callable[[Array], Array]) -> Array:
+    """Pass each message's blocks to `compress` in turn, as `[message, 256]` bytes."""
+    sizes, states = np.array(list(map(len, messages)), "<u8"), np.tile(_START, (len(messages), 1))
+    left, start = np.arange(len(messages)), 0
+    while len(left):
+        blocks = [messages[i][start : start + BLOCK_BYTES] for i in left.tolist()]
+        start += BLOCK_BYTES
+        words = np.zeros((len(left), 8), "<u8")
+        words[:, 0], words[:, 1] = np.minimum(sizes[left], start), sizes[left] <= start
+        padded = byte_rows((block.ljust(BLOCK_BYTES, b"\0") for block in blocks), BLOCK_BYTES)
+        states[left] = compress(
+            np.concatenate([states[left], padded, words.view(np.uint8)], axis=1)
+        )
+        left = left[sizes[left] > start]
+    return states

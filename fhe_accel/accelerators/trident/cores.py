@@ -1,0 +1,119 @@
+"""Trident's entries in the catalogue."""
+
+from typing import Any
+
+import numpy as np
+
+from ... import kernels
+from ...backends.rtl.catalogue import add_built_in
+from ...backends.rtl.device import Device
+from ...backends.rtl.driven import DrivenCore, Driver
+from ...bits import byte_rows
+from ...hdl import trident
+from ...hdl.trident.top import Op
+from ...kernels import Array, Basis
+from ...kernels.curve import FIELD_BITS, FIELD_BYTES, SCALAR_BITS
+from ...numbers import ntt_primes
+from . import beats
+from .machine import run_program
+from .program import Program
+
+#: The group order of K-163, whose b is 1. Scalars next to it reach the ladder's special cases.
+_KOBLITZ_ORDER = 0x04000000000000000000020108A2E0CC0D99F8A5EF
+
+
+class _Curve(Driver):
+    name, modes, most_items, examples = "curve", ("curve_multiply",), 4, 12
+
+    def sample(
+        self, core: Any, mode: str, items: int, generator: np.random.Generator
+    ) -> tuple[Any, ...]:
+        """Some points have a bit flipped, and so are off the curve."""
+        b = (
+            1
+            if generator.integers(2)
+            else int.from_bytes(generator.bytes(21)) >> (168 - FIELD_BITS)
+        )
+        candidates = kernels.curve_lift(b, generator.integers(0, 256, (4 * items, 21), np.uint8))
+        points = candidates[np.argsort(~candidates.any(axis=1), kind="stable")[:items]]
+        points[generator.random(items) < 0.15, 30] ^= 1
+        edges = [0, 1, 2, 2**SCALAR_BITS - 1, *(2 * _KOBLITZ_ORDER + step for step in (-1, 0, 1))]
+        scalars = byte_rows((edge.to_bytes(FIELD_BYTES, "little") for edge in edges), FIELD_BYTES)
+        uniform = generator.integers(0, 256, (items, FIELD_BYTES), np.uint8)
+        is_edge = generator.random((items, 1)) < 0.4
+        return b, points, np.where(is_edge, generator.choice(scalars, items), uniform)
+
+    def run(self, device: Device, core: Any, mode: str, *operands: Any) -> Array:
+        sent = beats.curve_beats(*operands[1:]).view("<u4")
+        results = device.transact(sent, len(sent), settings={"b": operands[0]})
+        return results.view(np.uint8)[:, : 2 * FIELD_BYTES]
+
+    def reference(self, core: Any, mode: str, *operands: Any) -> Array:
+        return kernels.curve_multiply(*operands)
+
+
+class _Hash(Driver):
+    name, modes, most_items = "hash", ("blake2b",), 60
+
+    def sample(
+        self, core: Any, mode: str, items: int, generator: np.random.Generator
+    ) -> tuple[Any, ...]:
+        sizes = generator.choice([0, 1, 40, 64, 127, 128, 129, 256, 300], items)
+        return ([generator.bytes(size) for size in sizes],)
+
+    def run(self, device: Device, core: Any, mode: str, *operands: Any) -> Array:
+        return beats.digests(
+            operands[0], lambda x: device.transact(x.view("<u4"), len(x)).view(np.uint8)
+        )
+
+    def reference(self, core: Any, mode: str, *operands: Any) -> Array:
+        return kernels.blake2b(*operands)
+
+
+_CURVE, _HASH = _Curve(), _Hash()
+
+
+class _Top(Driver):
+    name, most_items, examples = "accelerator", 3, 15
+    modes = "ntt", "intt", "multiply_accumulate", "curve_multiply", "blake2b"
+
+    def sample(
+        self, core: Any, mode: str, items: int, generator: np.random.Generator
+    ) -> tuple[Any, ...]:
+        if unit := {"curve_multiply": _CURVE, "blake2b": _HASH}.get(mode):
+            return unit.sample(core, mode, items, generator)
+        degree = min(core.degree, 1 << int(generator.integers(1, 9)))
+        (q,) = ntt_primes(degree, [int(generator.integers(16, 33))])
+        a, b = generator.integers(0, q, (2, items, 3, 1, degree), np.uint32)
+        return (Basis((q,)), a, b[:1]) if mode == "multiply_accumulate" else (Basis((q,)), a)
+
+    def run(self, device: Device, core: Any, mode: str, *operands: Any) -> Array:
+        def items(op: Op, x: Array, **settings: int) -> Array:
+            def build(program: Program) -> list[int]:
+                return [program.items(op, x, **settings)]
+
+            return run_program(device, core, build, (len(x), 64), np.uint8)[1][0]
+
+        if mode == "blake2b":
+            return beats.digests(operands[0], lambda x: items(Op.HASH, x))
+        if mode == "curve_multiply":
+            points = beats.curve_beats(*operands[1:])
+            return items(Op.CURVE, points, curve=operands[0])[:, : 2 * FIELD_BYTES]
+        q, a = operands[0].product, operands[1]
+        shape = a[:, 0].shape if mode == "multiply_accumulate" else a.shape
+
+        def build(program: Program) -> list[int]:
+            if mode == "multiply_accumulate":
+                return [program.lanes(q, shape, ((a[:, k], operands[2][:, k]) for k in range(3)))]
+            return [program.transform(q, a, inverse=mode == "intt")]
+
+        return run_program(device, core, build, shape, np.uint32)[1][0]
+
+    def reference(self, core: Any, mode: str, *operands: Any) -> Array:
+        return kernels.KERNELS[mode](*operands)
+
+
+add_built_in(DrivenCore("ec163", trident.CurveCores, _CURVE))
+add_built_in(DrivenCore("blake2b", trident.Blake2b, _HASH))
+TOP = DrivenCore("trident", trident.Trident, _Top())
+add_built_in(TOP)

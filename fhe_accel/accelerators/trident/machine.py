@@ -1,0 +1,181 @@
+"""How kernels run on the Trident top level. The RTL backend and its cycle model share this."""
+
+import math
+from abc import abstractmethod
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from ...backends.rtl.backend import Rtl
+from ...backends.rtl.device import Device
+from ...backends.rtl.driven import DrivenUnit
+from ...backends.rtl.machine import Machine
+from ...backends.rtl.model import Model
+from ...backends.tracing import Messages
+from ...hdl.trident.top import INSTRUCTION, Op, Trident
+from ...kernels import Array, Basis
+from ...kernels.curve import FIELD_BYTES
+from ...kernels.placeholder import placeholder
+from . import beats, timing
+from .program import Program
+
+#: Adds instructions to a program, and gives the address of each result.
+Build = Callable[[Program], list[int]]
+Shape = tuple[int, ...]
+
+
+def run_program(
+    device: Device, core: Trident, build: Build, shape: Shape, dtype: type
+) -> tuple[Program, list[Array]]:
+    with device.external.scratch():
+        program = Program(core, device.external)
+        addresses = build(program)
+        orders = [*program.instructions, {"op": Op.END}]
+        device.exchange([INSTRUCTION.const(order).as_bits() for order in orders], 1)
+        return program, [program.load(address, shape, dtype) for address in addresses]
+
+
+class _Lowering(Machine):
+    """Limbs above 32 bits, transforms beyond its buffers and replaced roles go to general cores."""
+
+    def __init__(self, *arguments: Any, top: DrivenUnit, **options: Any) -> None:
+        super().__init__(*arguments, **options)
+        self.top, self.core = top, top.component
+
+    @abstractmethod
+    def _run(self, unit: str, build: Build, shape: Shape, dtype: type = np.uint32) -> list[Array]:
+        """One program, whose cycles go under the name of the unit that it uses."""
+
+    def _has_lanes(self, *bases: Basis) -> bool:
+        is_replaced = "modadd" in self.cores or "modmul" in self.cores
+        return not is_replaced and all(basis.dtype == np.uint32 for basis in bases)
+
+    def _limbs(
+        self, unit: str, basis: Basis, shape: Shape, limb: Callable[[Program, int, int], int]
+    ) -> Array:
+        def build(program: Program) -> list[int]:
+            return [limb(program, i, q) for i, q in enumerate(basis)]
+
+        if not math.prod(shape):
+            return np.empty((*shape[:-1], len(basis), shape[-1]), np.uint32)
+        return np.stack(self._run(unit, build, shape), axis=-2)
+
+    def _transform(self, basis: Basis, x: Array, inverse: bool) -> Array:
+        if "ntt" in self.cores or basis.dtype != np.uint32 or x.shape[-1] > self.core.degree:
+            return self._each_limb("ntt", inverse, basis, x)
+        return self._limbs(
+            "PoM", basis, x[..., 0, :].shape, lambda p, i, q: p.transform(q, x[..., i, :], inverse)
+        )
+
+    def ntt(self, basis: Basis, x: Array) -> Array:
+        return self._transform(basis, x, inverse=False)
+
+    def intt(self, basis: Basis, x: Array) -> Array:
+        return self._transform(basis, x, inverse=True)
+
+    def _sum(self, basis: Basis, a: Array, b: Array, subtract: bool) -> Array:
+        if not self._has_lanes(basis):
+            return self._each_limb("modadd", subtract, basis, a, b)
+        shape = np.broadcast_shapes(a[..., 0, :].shape, b[..., 0, :].shape)
+        return self._limbs(
+            "MA/MM",
+            basis,
+            shape,
+            lambda p, i, q: p.lanes(q, shape, [(a[..., i, :], 1)], b[..., i, :], subtract),
+        )
+
+    def add(self, basis: Basis, a: Array, b: Array) -> Array:
+        return self._sum(basis, a, b, subtract=False)
+
+    def subtract(self, basis: Basis, a: Array, b: Array) -> Array:
+        return self._sum(basis, a, b, subtract=True)
+
+    def multiply(self, basis: Basis, a: Array, b: Array) -> Array:
+        return self.multiply_accumulate(basis, a[..., np.newaxis, :, :], b[..., np.newaxis, :, :])
+
+    def multiply_accumulate(self, basis: Basis, a: Array, b: Array) -> Array:
+        if not self._has_lanes(basis):
+            return super().multiply_accumulate(basis, a, b)
+        *batch, count, _, length = np.broadcast_shapes(a.shape, b.shape)
+        # The smaller operand is the one that waits in the scratchpad.
+        a, b = (x.reshape(1, *x.shape) for x in sorted((a, b), key=lambda x: -x.size))
+        shape = (1, *batch, length)
+
+        def limb(program: Program, i: int, q: int) -> int:
+            terms = (
+                (a[..., k % a.shape[-3], i, :], b[..., k % b.shape[-3], i, :]) for k in range(count)
+            )
+            return program.lanes(q, shape, terms)
+
+        products: Array = self._limbs("MA/MM", basis, shape, limb)[0]
+        return products
+
+    def scale(
+        self, basis: Basis, x: Array, factors: Sequence[int], offsets: Sequence[int]
+    ) -> Array:
+        if not self._has_lanes(basis):
+            return super().scale(basis, x, factors, offsets)
+        shape = x[..., 0, :].shape
+
+        def limb(program: Program, i: int, q: int) -> int:
+            return program.lanes(q, shape, [(x[..., i, :], int(factors[i]))], int(offsets[i]))
+
+        return self._limbs("MA/MM", basis, shape, limb)
+
+    def combine(
+        self,
+        source: Basis,
+        target: Basis,
+        x: Array,
+        matrix: Sequence[Sequence[int]],
+        offsets: Sequence[int],
+    ) -> Array:
+        if not self._has_lanes(source, target):
+            return super().combine(source, target, x, matrix, offsets)
+        shape = x[..., 0, :].shape
+
+        def limb(program: Program, j: int, p: int) -> int:
+            terms = ((x[..., i, :], int(weight)) for i, weight in enumerate(matrix[j]))
+            return program.lanes(p, shape, terms, int(offsets[j]))
+
+        return self._limbs("MA/MM", target, shape, limb)
+
+    def _items(self, op: Op, operands: Array, **settings: int) -> Array:
+        if not len(operands):
+            return np.empty((0, 64), np.uint8)
+        unit, shape = "EC" if op == Op.CURVE else "hash", (len(operands), 64)
+        return self._run(unit, lambda p: [p.items(op, operands, **settings)], shape, np.uint8)[0]
+
+    def curve_multiply(self, b: int, points: Array, scalars: Array) -> Array:
+        results = self._items(Op.CURVE, beats.curve_beats(points, scalars), curve=b)
+        return results[:, : 2 * FIELD_BYTES]
+
+
+class TridentRtl(_Lowering, Rtl):
+    def _run(self, unit: str, build: Build, shape: Shape, dtype: type = np.uint32) -> list[Array]:
+        with self.using(self.top) as device:
+            program, results = run_program(device, self.core, build, shape, dtype)
+        busy = timing.usage(self.core, program.instructions, self.memory).busy
+        used = self._usage.pop(self.top.name)
+        self.charge(unit, used._replace(busy=min(busy, used.cycles)))
+        return results
+
+    def blake2b(self, messages: Sequence[bytes]) -> Array:
+        return beats.digests(messages, partial(self._items, Op.HASH))
+
+
+class TridentModel(_Lowering, Model):
+    def _run(self, unit: str, build: Build, shape: Shape, dtype: type = np.uint32) -> list[Array]:
+        program = Program(self.core, None)
+        results = [program.load(address, shape, dtype) for address in build(program)]
+        self.charge(unit, timing.usage(self.core, program.instructions, self.memory))
+        return results
+
+    def blake2b(self, messages: Messages | tuple[()]) -> Array:
+        """A trace keeps only the total size, so each message is taken to have the mean."""
+        count, size = messages or (0, 0)
+        for _ in range(max(1, -(-size // max(1, count * beats.BLOCK_BYTES)))):
+            self._items(Op.HASH, placeholder((count, 256), np.uint8))
+        return placeholder((count, 64), np.uint8)

@@ -1,0 +1,217 @@
+# amaranth: UnusedElaboratable=no
+"""Trident's top level (Figure 8): five stages, so that transfers overlap the work."""
+
+import enum
+from typing import Any
+
+from amaranth import Cat, Module, Mux, Signal, Value
+from amaranth.lib import data, stream, wiring
+from amaranth.lib.memory import Memory
+from amaranth.lib.wiring import In, Out
+
+from .. import rules
+from ..memory import Axi, Movers
+from ..pipeline import UNINITIALISED, wire
+from ..streams import Fifo, Resize, fires, link
+from .blake2b import Blake2b
+from .curve import CurveCores
+from .field import BITS
+from .lanes import WIDTH, FheUnits
+
+#: The depth of the input and output memories, and of the queue of instructions.
+BUFFER_ROWS, _QUEUED = 64, 4
+
+
+class Op(enum.IntEnum):
+    END = 0
+    LANES = 1
+    TWIDDLES = 2
+    TRANSFORM = 3
+    CURVE = 4
+    HASH = 5
+
+
+#: `rows` rows of the scratchpad from `start`, over and over. With no rows, `constant` in each lane.
+OPERAND = data.StructLayout({"start": 16, "rows": 16, "constant": WIDTH})
+INSTRUCTION = data.StructLayout(
+    {
+        "op": 3,
+        "source": 32,
+        "rows_in": 32,
+        "target": 32,
+        "rows_out": 32,
+        "to_scratchpad": 1,
+        "b": OPERAND,
+        "c": OPERAND,
+        "subtract": 1,
+        "modulus": WIDTH,
+        "shift": 5,
+        "reciprocal": WIDTH,
+        "inverse": 1,
+        "log_degree": 5,
+        "log_size": 5,
+        "table_rows": 18,
+        "curve": BITS,
+    }
+)
+
+
+class Trident(wiring.Component):
+    """Runs the instructions of `i` in order, and gives a beat of `o` when an END is reached.
+
+    An instruction streams `rows_in` rows from `source` in external memory through one unit, and
+    `rows_out` rows to `target` there or in the scratchpad. A row has a word for each of `lanes`,
+    or eight for each of `pom_cores` if that is more. The lanes take that stream as a, and b and c
+    from the scratchpad. No instruction may read what one since the last END wrote outside.
+
+    Input reads ahead into the input memory. Preprocessing adds the operands and fits the rows to
+    the unit, which executes. Result collection makes rows again, and output writes them behind.
+    Transforms have up to `degree` points. The hash core unrolls `hash_rounds` rounds.
+    """
+
+    def __init__(
+        self,
+        *,
+        pom_cores: int = 1,
+        lanes: int = 8,
+        ec_cores: int = 1,
+        hash_rounds: int = 1,
+        degree: int = 16384,
+        scratchpad_rows: int = 2048,
+    ) -> None:
+        self.lanes = rules.power_of_two("lanes", lanes, 1, 512)
+        self.scratchpad_rows = rules.power_of_two("scratchpad_rows", scratchpad_rows, 2, 1 << 15)
+        self.words = max(lanes, 8 * rules.power_of_two("pom_cores", pom_cores, 1, 64))
+        self.degree = rules.power_of_two("degree", degree, self.words, 1 << 17)
+        self.fhe = FheUnits(lanes, pom_cores, degree)
+        self.curve, self.hash = CurveCores(cores=ec_cores), Blake2b(rounds=hash_rounds)
+        self.row_bits = WIDTH * self.words
+        self.patience = 2 * (self.fhe.pom.latency + scratchpad_rows * self.words // lanes)
+        self.patience += self.curve.latency * max(1, self.row_bits // 512)
+        super().__init__(
+            {
+                "i": In(stream.Signature(INSTRUCTION)),
+                "o": Out(stream.Signature(1)),
+                "memory": Out(Axi(self.row_bits)),
+            }
+        )
+
+    def elaborate(self, platform: object) -> Module:
+        m = Module()
+        m.submodules.movers = movers = Movers(self.row_bits)
+        m.submodules.queue = queue = Fifo(INSTRUCTION, _QUEUED)
+        m.submodules.inputs = inputs = Fifo(self.row_bits, BUFFER_ROWS)
+        m.submodules.outputs = outputs = Fifo(self.row_bits, BUFFER_ROWS)
+        m.submodules.scratchpad = scratchpad = Memory(
+            shape=self.row_bits, depth=self.scratchpad_rows, init=[], attrs={UNINITIALISED: 1}
+        )
+        wiring.connect(m, wiring.flipped(self.memory), movers.memory)
+
+        m.d.comb += [queue.i.payload.eq(self.i.payload), queue.i.valid.eq(fires(self.i))]
+        m.d.comb += movers.reads.payload.eq(Cat(self.i.payload.source, self.i.payload.rows_in))
+        m.d.comb += movers.reads.valid.eq(self.i.valid & queue.i.ready)
+        m.d.comb += self.i.ready.eq(queue.i.ready & movers.reads.ready)
+        link(m, movers.read_data, inputs.i)
+        link(m, outputs.o, movers.write_data)
+
+        now, working = Signal(INSTRUCTION, name="now"), Signal()
+        rows, operands = self._preprocess(m, now, working, inputs.o, scratchpad)
+        results = self._execute(m, now, rows, operands)
+        link(m, results, outputs.i, ~now.to_scratchpad)
+        write = scratchpad.write_port()
+        m.d.comb += [write.addr.eq(now.target), write.data.eq(results.payload)]
+        with m.If(now.to_scratchpad):
+            m.d.comb += [results.ready.eq(1), write.en.eq(results.valid)]
+        with m.If(fires(results)):
+            m.d.sync += [now.target.eq(now.target + 1), now.rows_out.eq(now.rows_out - 1)]
+
+        with m.FSM():
+            with m.State("fetch"):
+                m.d.comb += queue.o.ready.eq(1)
+                with m.If(queue.o.valid):
+                    m.d.sync += now.eq(queue.o.payload)
+                    m.next = "start"
+            with m.State("start"):
+                m.d.comb += movers.writes.payload.eq(Cat(now.target, now.rows_out))
+                m.d.comb += movers.writes.valid.eq(~now.to_scratchpad & (now.rows_out != 0))
+                with m.If(movers.writes.ready | ~movers.writes.valid):
+                    m.next = "work"
+            with m.State("work"):
+                m.d.comb += working.eq(1)
+                m.d.comb += self.o.valid.eq((now.op == Op.END) & movers.written)
+                is_done = (now.rows_in == 0) & ~rows.valid & (now.rows_out == 0)
+                with m.If(Mux(now.op == Op.END, fires(self.o), is_done)):
+                    m.next = "fetch"
+        return m
+
+    def _preprocess(
+        self, m: Module, now: Any, working: Value, source: Any, scratchpad: Memory
+    ) -> tuple[Any, list[Value]]:
+        """The instruction's rows, with the rows of b and c beside them."""
+        rows = stream.Signature(self.row_bits).create(path=("rows",))
+        advance = wire(m, "advance", rows.ready | ~rows.valid)
+        m.d.comb += source.ready.eq(advance & working & (now.rows_in != 0))
+        with m.If(advance):
+            m.d.sync += [rows.valid.eq(fires(source)), rows.payload.eq(source.payload)]
+        with m.If(fires(source)):
+            m.d.sync += now.rows_in.eq(now.rows_in - 1)
+        operands = []
+        for name in "bc":
+            port, operand, row = scratchpad.read_port(), now[name], Signal(16, name=f"{name}_row")
+            m.d.comb += [port.addr.eq(operand.start + row), port.en.eq(fires(source))]
+            with m.If(~working):
+                m.d.sync += row.eq(0)
+            with m.Elif(fires(source)):
+                m.d.sync += row.eq(Mux(row + 1 == operand.rows, 0, row + 1))
+            constants = operand.constant.replicate(self.words)
+            operands.append(wire(m, name, Mux(operand.rows == 0, constants, port.data)))
+        return rows, operands
+
+    def _execute(self, m: Module, now: Any, rows: Any, operands: list[Value]) -> Any:
+        """The stream of result rows."""
+        fhe, pom = self.fhe, self.fhe.pom
+        m.submodules.fhe, m.submodules.curve, m.submodules.hash = fhe, self.curve, self.hash
+        for unit, names in (
+            (fhe, ("modulus", "shift", "reciprocal", "subtract")),
+            (pom, ("inverse", "log_degree", "log_size", "table_rows")),
+        ):
+            m.d.comb += [getattr(unit, name).eq(now[name]) for name in names]
+        m.d.comb += [fhe.transforming.eq(now.op == Op.TRANSFORM), self.curve.b.eq(now.curve)]
+
+        def fitted(name: str, op: Op, payload: Value, bits: int) -> Any:
+            m.submodules[name] = resize = Resize(len(payload), bits)
+            m.d.comb += resize.i.payload.eq(payload)
+            m.d.comb += resize.i.valid.eq(rows.valid & (now.op == op))
+            with m.If(now.op == op):
+                m.d.comb += rows.ready.eq(resize.i.ready)
+            return resize.o
+
+        # A table need not fill its last row.
+        twiddles, sent = (
+            fitted("twiddles", Op.TWIDDLES, rows.payload, WIDTH * pom.lanes),
+            Signal(24),
+        )
+        m.d.comb += [pom.twiddles.payload.eq(twiddles.payload), twiddles.ready.eq(1)]
+        m.d.comb += pom.twiddles.valid.eq(twiddles.valid & (sent < now.table_rows * pom.row_beats))
+        m.d.sync += sent.eq(Mux(twiddles.valid, sent + 1, Mux(now.rows_in == 0, 0, sent)))
+
+        results = stream.Signature(self.row_bits).create(path=("results",))
+        terms = Cat(
+            row.word_select(lane, WIDTH)
+            for lane in range(self.words)
+            for row in (rows.payload, *operands)
+        )
+        units: dict[Op, Any] = {
+            Op.LANES: fhe,
+            Op.TRANSFORM: pom,
+            Op.CURVE: self.curve,
+            Op.HASH: self.hash,
+        }
+        for op, unit in units.items():
+            name, payload = op.name.lower(), terms if op == Op.LANES else rows.payload
+            link(m, fitted(f"to_{name}", op, payload, len(Value.cast(unit.i.payload))), unit.i)
+            collect = Resize(len(Value.cast(unit.o.payload)), self.row_bits)
+            m.submodules[f"from_{name}"] = collect
+            link(m, unit.o, collect.i)
+            link(m, collect.o, results, now.op == op)
+        return results
