@@ -3,25 +3,39 @@
 import os
 import secrets
 import stat
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import IO, Any
 
 from .errors import InputError
 
 PathLike = str | os.PathLike[str]
 
 
-def read_bytes(path: PathLike, *, limit: int) -> bytes:
-    """The file's content, if it has at most `limit` bytes."""
+@contextmanager
+def reading(path: PathLike, encoding: str | None = None) -> Iterator[IO[Any]]:
+    """The open file: as bytes, or as text whose line ends are left as they are."""
     try:
-        with Path(path).open("rb") as file:
-            content = bytearray()
-            # A pipe or a device reports no size, so the limit is checked while reading too.
-            oversized = os.fstat(file.fileno()).st_size > limit
-            while not oversized and (chunk := file.read(1 << 24)):
-                content += chunk
-                oversized = len(content) > limit
+        with (
+            Path(path).open(encoding=encoding, newline="")
+            if encoding
+            else Path(path).open("rb") as file
+        ):
+            yield file
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from None
+
+
+def read_bytes(path: PathLike, *, limit: int) -> bytes:
+    """The file's content, if it has at most `limit` bytes."""
+    with reading(path) as file:
+        content = bytearray()
+        # A pipe or a device reports no size, so the limit is checked while reading too.
+        oversized = os.fstat(file.fileno()).st_size > limit
+        while not oversized and (chunk := file.read(1 << 24)):
+            content += chunk
+            oversized = len(content) > limit
     if oversized:
         raise InputError(f"{path} is too large: the limit is {limit:,} bytes.")
     return bytes(content)

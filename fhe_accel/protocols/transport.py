@@ -1,6 +1,6 @@
 """Messages between two processes over TCP, each behind its length. It knows no protocol.
 
-Nothing here is encrypted or authenticated. A `Connection` takes any socket, a TLS one included.
+Nothing here is encrypted or authenticated. For that, give a `Connection` a `tls.Duplex`.
 """
 
 import queue
@@ -10,7 +10,7 @@ import struct
 import threading
 import time
 from contextlib import suppress
-from typing import NamedTuple, Self
+from typing import NamedTuple, Protocol, Self
 
 from ..container import MAGIC
 from ..errors import InputError, ProtocolError
@@ -41,7 +41,7 @@ class Address(NamedTuple):
         return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
 
 
-def _checked(timeout: float) -> float:
+def checked_timeout(timeout: float) -> float:
     if not 0 < timeout <= _LONGEST_TIMEOUT:
         raise InputError(f"A time-out is above 0 and at most 1e6 seconds, not {timeout}.")
     return timeout
@@ -49,6 +49,16 @@ def _checked(timeout: float) -> float:
 
 def _cause(error: Exception) -> str:
     return getattr(error, "strerror", None) or str(error)
+
+
+class Link(Protocol):
+    """A socket, as far as a connection uses it. One thread reads while another writes."""
+
+    def settimeout(self, timeout: float, /) -> None: ...
+    def recv(self, size: int, /) -> bytes: ...
+    def sendall(self, content: bytes, /) -> None: ...
+    def shutdown(self, how: int, /) -> None: ...
+    def close(self) -> None: ...
 
 
 class Connection:
@@ -59,23 +69,31 @@ class Connection:
     """
 
     def __init__(
-        self, link: socket.socket, *, timeout: float = DEFAULT_TIMEOUT, limit: int = DEFAULT_LIMIT
+        self, link: Link, *, timeout: float = DEFAULT_TIMEOUT, limit: int = DEFAULT_LIMIT
     ) -> None:
-        self.timeout, self.limit = _checked(timeout), limit
+        self.timeout, self.limit = checked_timeout(timeout), limit
+        self.send_limit = limit
         self.bytes_sent = self.bytes_received = 0
         self._socket = link
         link.settimeout(timeout)
-        self._outbox: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
+        self._outbox: queue.Queue[bytes | None] = queue.Queue()
         self._failure: OSError | None = None
         self._writer = threading.Thread(target=self._write, daemon=True)
         self._writer.start()
 
     def _write(self) -> None:
-        try:
-            while (message := self._outbox.get()) is not None:
-                self._socket.sendall(_LENGTH.pack(len(message)) + message)
-        except OSError as error:
-            self._failure = error
+        while (message := self._outbox.get()) is not None:
+            try:
+                if self._failure is None:
+                    self._socket.sendall(_LENGTH.pack(len(message)) + message)
+            except OSError as error:
+                self._failure = error
+            self._outbox.task_done()
+
+    def flush(self) -> None:
+        """Wait until the other side has taken what was sent."""
+        self._outbox.join()
+        self._raise_if_failed()
 
     def _raise_if_failed(self) -> None:
         if self._failure is not None:
@@ -85,8 +103,8 @@ class Connection:
 
     def send(self, message: bytes) -> None:
         self._raise_if_failed()
-        if len(message) > self.limit:
-            raise ProtocolError(f"A message of {len(message):,} bytes is over {self.limit:,}.")
+        if len(message) > self.send_limit:
+            raise ProtocolError(f"A message of {len(message):,} bytes is over {self.send_limit:,}.")
         self.bytes_sent += len(message)
         self._outbox.put(message)
 
@@ -110,6 +128,7 @@ class Connection:
 
     def receive(self) -> bytes:
         deadline = time.monotonic() + self.timeout
+        self._socket.settimeout(self.timeout)
         (size,) = _LENGTH.unpack(self._read(_LENGTH.size, deadline))
         if not len(MAGIC) <= size <= self.limit:
             raise ProtocolError(
@@ -157,7 +176,7 @@ class Listener:
         self.address = Address(*self._socket.getsockname()[:2])
 
     def accept(self, *, timeout: float = DEFAULT_TIMEOUT, limit: int = DEFAULT_LIMIT) -> Connection:
-        self._socket.settimeout(_checked(timeout))
+        self._socket.settimeout(checked_timeout(timeout))
         try:
             return _connection(self._socket.accept()[0], timeout, limit)
         except TimeoutError:
@@ -180,7 +199,7 @@ def connect(
     patience: float = 0,
 ) -> Connection:
     """Connect, and for `patience` seconds try again if nobody is listening yet."""
-    deadline = time.monotonic() + min(patience, _checked(timeout))
+    deadline = time.monotonic() + min(patience, checked_timeout(timeout))
     while True:
         try:
             return _connection(socket.create_connection(address, timeout), timeout, limit)

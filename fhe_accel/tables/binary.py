@@ -19,7 +19,7 @@ _SPREADSHEET_DIGITS = 15
 
 
 @contextmanager
-def _reading(name: str, kind: str) -> Iterator[None]:
+def reading(name: str, kind: str) -> Iterator[None]:
     """The readers raise errors of many types on a damaged file, and warn of styles that we skip."""
     try:
         with warnings.catch_warnings(action="ignore"):
@@ -76,7 +76,7 @@ def workbook(content: bytes, name: str) -> list[Grid]:
         return visible
 
     grids = []
-    with _reading(name, "xlsx workbook"):
+    with reading(name, "xlsx workbook"):
         _check_size(
             name, sum(part.file_size for part in zipfile.ZipFile(io.BytesIO(content)).infolist())
         )
@@ -113,7 +113,7 @@ def parquet(content: bytes, name: str) -> list[Grid]:
     import pyarrow as pa
     import pyarrow.parquet as pq
 
-    with _reading(name, "Parquet file"):
+    with reading(name, "Parquet file"):
         file = pq.ParquetFile(pa.BufferReader(content))
         groups = (file.metadata.row_group(i) for i in range(file.num_row_groups))
         _check_size(name, sum(group.total_byte_size for group in groups), file.metadata.num_rows)

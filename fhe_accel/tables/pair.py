@@ -24,8 +24,26 @@ def read_pair(
     sources = [
         Source(path, options, names, notes) for path, names in zip(paths, columns, strict=True)
     ]
+    chosen = key_columns(sources, columns, options, notes)
+    tables = [source.table(names) for source, names in zip(sources, chosen, strict=True)]
+
+    first, second = (len(table.key_columns) for table in tables)
+    if first and second and first != second:
+        raise InputError(f"The keys have {first} columns in {paths[0]} and {second} in {paths[1]}.")
+    for given, guessed, table, other in zip(columns, chosen, tables, tables[::-1], strict=True):
+        if guessed and not given:
+            _check_header_is_no_item(table, other)
+    return tables
+
+
+def key_columns(
+    sources: list[Source], columns: Sequence[Sequence[str]], options: ReadOptions, notes: list[str]
+) -> list[list[str]]:
+    """Each source's key columns: those that were named, or else the plain choice."""
     if options.sheet is not None and not any(source.has_named_sheet for source in sources):
-        raise InputError(f"Neither file has a sheet {options.sheet!r}.")
+        raise InputError(
+            f"{'Neither file has a' if sources[1:] else 'There is no'} sheet {options.sheet!r}."
+        )
     chosen = [list(names) for names in columns]
     guessing = [s for s, names in zip(sources, chosen, strict=True) if not names]
     guessing = [s for s in guessing if options.header and not s.is_list and not s.is_empty]
@@ -40,15 +58,7 @@ def read_pair(
                     "--column if it is a header, or --no-header."
                 )
         notes += [f"{s.name}: matching on column {listing(names)}." for s, names in guesses.items()]
-    tables = [source.table(names) for source, names in zip(sources, chosen, strict=True)]
-
-    first, second = (len(table.key_columns) for table in tables)
-    if first and second and first != second:
-        raise InputError(f"The keys have {first} columns in {paths[0]} and {second} in {paths[1]}.")
-    for source, table, other in zip(sources, tables, tables[::-1], strict=True):
-        if source in guessing:
-            _check_header_is_no_item(table, other)
-    return tables
+    return chosen
 
 
 def _guess_columns(sources: list[Source], known: list[str] | None) -> list[list[str]]:

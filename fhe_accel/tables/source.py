@@ -43,13 +43,19 @@ class ReadOptions:
 
 
 class Source:
-    """What the reader assumed on the way goes into `notes`."""
+    """What the reader assumed on the way goes into `notes`. `content` stands in for the file's."""
 
     def __init__(
-        self, path: files.PathLike, options: ReadOptions, names: Sequence[str], notes: list[str]
+        self,
+        path: files.PathLike,
+        options: ReadOptions,
+        names: Sequence[str],
+        notes: list[str],
+        content: bytes | None = None,
     ) -> None:
         self.name, self._options, self._notes = str(path), options, notes
-        content, suffix = files.read_bytes(path, limit=binary.MAX_BYTES), Path(path).suffix.lower()
+        content = files.read_bytes(path, limit=binary.MAX_BYTES) if content is None else content
+        suffix = Path(path).suffix.lower()
         self._text: str | None = None
         self.is_list = self.has_named_sheet = False
         for mark, kind in _UNREAD_FORMATS.items():
@@ -174,13 +180,20 @@ class Source:
             self._notes.append(
                 f"{self.name}: the header is row {header.line}; rows above it were skipped."
             )
-        rows = [self._fitted(row, len(header.cells)) for row in rows if row.line > header.line]
+        rows = [self.fitted(row, len(header.cells)) for row in rows if row.line > header.line]
         header, rows = _without_empty_columns(header, rows)
         self._note_swallowed_rows(grid, rows)
         places = column_places(header.cells, names, self.name)
         return Table(
             source=self.name, header=header.cells, rows=rows, key_columns=places, preamble=preamble
         )
+
+    def layout(self, names: Sequence[str]) -> tuple[str, Row | None]:
+        """A text table's separator and header, as `table` finds them."""
+        if not self._options.header:
+            return self.likely_grid().label, None
+        grid, header = self._locate(names)
+        return grid.label, header
 
     def _note_swallowed_rows(self, grid: Grid, rows: list[Row]) -> None:
         """Two stray quotes make one cell of the rows between them, as in a spreadsheet."""
@@ -200,7 +213,7 @@ class Source:
         rivals = [g for g in self._grids if g.usual_width[0] > 1 and g.usual_width[1] == rows_alike]
         if len(rivals) > 1:
             raise self._ambiguous(rivals)
-        rows = [self._fitted(row, width) for row in self._limited(grid.read(True))]
+        rows = [self.fitted(row, width) for row in self._limited(grid.read(True))]
         if not names and width > 1:
             raise InputError(f"{self.name} has {width} columns. Choose by number with --column.")
         numbers = [str(number) for number in range(1, width + 1)]
@@ -213,7 +226,7 @@ class Source:
             raise InputError(f"{self.name} is too large: it has over {binary.MAX_ROWS:,} rows.")
         return kept
 
-    def _fitted(self, row: Row, width: int) -> Row:
+    def fitted(self, row: Row, width: int) -> Row:
         if len(row.cells) == width:
             return row
         if any(map(normalise, row.cells[width:])):

@@ -27,9 +27,13 @@ _OTHER_SCRIPT = re.compile(rb"([\x80-\xff])(?!\1)[\x80-\xff]{4}")
 _END = "\x00"  # No decoded file holds this, so it marks the end for the quote check.
 
 
+def marked_encoding(content: bytes) -> str | None:
+    return next((codec for mark, codec in _MARKS if content.startswith(mark)), None)
+
+
 def decode(content: bytes, name: str, encoding: str | None, notes: list[str]) -> str:
     """Unicode is recognised. Anything else is `encoding`, or Windows-1252 if it looks like it."""
-    chosen = next((codec for mark, codec in _MARKS if content.startswith(mark)), None)
+    chosen = marked_encoding(content)
     if chosen is None and b"\x00" in content:
         chosen = "utf-16-le" if content[1::2].count(0) > content[::2].count(0) else "utf-16-be"
     try:

@@ -2,12 +2,15 @@
 
 import typer
 
-from . import local
+from . import local, parties
 
 app = typer.Typer(help="Private set intersection.", no_args_is_help=True)
-app.command()(local.local)
-
-
-@app.callback()
-def _group() -> None:
-    """Private set intersection."""
+for _command in (
+    local.local,
+    parties.prepare,
+    parties.update,
+    parties.serve,
+    parties.query,
+    parties.plan,
+):
+    app.command()(_command)

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import as_completed
 from typing import Any
 
-from ...errors import InputError, ToolError
+from ...protocols.workers import dask_client
 from .point import Point, describe, evaluate
 
 Results = Iterator[tuple[int, dict[str, Any]]]
@@ -31,15 +31,9 @@ def on_processes(points: Sequence[Point], processes: int) -> Results:
 
 
 def on_dask(points: Sequence[Point], scheduler: str) -> Results:
-    try:
+    with dask_client(scheduler) as client:
         import distributed
-    except ImportError:
-        raise ToolError('--scheduler needs Dask. Run: pip install "dask[distributed]"') from None
-    try:
-        client = distributed.Client(scheduler, timeout=10, set_as_default=False)
-    except (OSError, ValueError) as error:
-        raise InputError(f"Cannot reach a Dask scheduler at {scheduler}: {error}") from None
-    with client:
+
         futures = {
             client.submit(evaluate, point, pure=False): number
             for number, point in enumerate(points)

@@ -1,0 +1,199 @@
+"""The receiver's side of a connection to a server."""
+
+import hashlib
+import math
+import socket
+import ssl
+import time
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import chain
+from typing import Self
+
+from .... import files, progress
+from ....container import Reader, Writer
+from ....errors import InputError, ProtocolError
+from ....tables.values import Collection
+from ... import tls
+from ...transport import DEFAULT_TIMEOUT, Address, Connection, Link, checked_timeout
+from ..parameters import Parameters
+from ..receiver import Receiver
+from . import wire
+from .database import Keying
+
+#: What a server may ask of this side: the rows of all tables, and the bytes of one message.
+_MOST_ROWS, _MOST_BYTES = 1 << 27, 1 << 30
+_MOST_AHEAD = 64
+
+
+@dataclass(frozen=True, kw_only=True)
+class Answer:
+    """The time is measured. The bounds are for all of its queries together."""
+
+    #: The places of the keys that the sender has too, and their labels if the database has any.
+    positions: list[int]
+    labels: list[bytes] | None
+    matches: int
+    queries: int
+    bytes_to_sender: int
+    bytes_to_receiver: int
+    online_seconds: float
+    false_positive_log2: float
+    error_log2: float
+    transcript_sha256: str
+
+
+def _link(address: Address, context: ssl.SSLContext | None, timeout: float) -> Link:
+    try:
+        link = socket.create_connection(address, checked_timeout(timeout))
+        link.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        if context is None:
+            return link
+        return tls.Duplex(context.wrap_socket(link, server_hostname=address.host))
+    except ssl.SSLCertVerificationError as error:
+        raise ProtocolError(
+            f"The certificate of {address} is not trusted: {error.verify_message}. See --ca."
+        ) from None
+    except (OSError, UnicodeError) as error:
+        cause = getattr(error, "strerror", None) or error
+        raise ProtocolError(f"Cannot connect to {address}: {cause}.") from None
+
+
+class Client:
+    """Connects, and checks the server's parameters against the security table and the error bound.
+
+    It uses TLS for any address but a loopback one, and there too if `authority` or `certificate`
+    is given. `timeout` is the seconds that one message may take.
+    """
+
+    def __init__(
+        self,
+        address: str | Address,
+        *,
+        authority: files.PathLike | None = None,
+        certificate: files.PathLike | None = None,
+        key: files.PathLike | None = None,
+        token: str | None = None,
+        timeout: float = DEFAULT_TIMEOUT,
+    ) -> None:
+        address = Address.parse(address) if isinstance(address, str) else address
+        is_secure = authority or certificate or key or not tls.is_loopback(address.host)
+        context = tls.client_context(authority, certificate, key) if is_secure else None
+        link = _link(address, context, timeout)
+        self._connection = Connection(link, timeout=timeout, limit=wire.GREETING_BYTES)
+        try:
+            self._greet(token)
+        except BaseException:
+            self._connection.close(wait=0)
+            raise
+
+    def _greet(self, token: str | None) -> None:
+        self._connection.send(Writer(wire.HELLO, token=token or "").to_bytes())
+        try:
+            message = wire.answer(self._connection)
+        except ProtocolError as error:
+            if "refused:" in str(error):
+                raise
+            raise ProtocolError(
+                f"{error} The server may be full, or may need TLS (--ca) or a certificate (--cert)."
+            ) from None
+        try:
+            welcome = Reader(message, wire.WELCOME, source="Its greeting")
+            self._offer = welcome.get_bytes("offer")
+            self.parameters = p = Parameters.from_bytes(self._offer)
+            self.keying = Keying.read(welcome)
+            #: The items that this client may still ask about.
+            self.items_left = welcome.field("items_left", int)
+            self._ahead = welcome.integer("ahead", 1, _MOST_AHEAD)
+        except InputError as error:
+            cause = str(error).partition(" To run it anyway")[0]
+            raise ProtocolError(f"The server's offer is not acceptable. {cause}") from None
+        largest = max(wire.largest_reply(p), wire.largest_query(p))
+        if p.protocol == "trident" or p.partitions * p.rows > _MOST_ROWS or largest > _MOST_BYTES:
+            raise ProtocolError("The server's offer is not acceptable: its tables are too large.")
+        self._connection.limit = wire.largest_reply(p)
+        self._connection.send_limit = wire.largest_query(p)
+
+    def intersect(self, items: Iterable[object]) -> Answer:
+        """Ask about a list or array, whose entries become keys as they do in `psi.intersect`."""
+        collection = Collection(items, [], "The receiver")
+        self.keying.require_same(collection.width, False, "the receiver")
+        return self.match_keys(collection.keys(self.keying.ignore_case))
+
+    def match_keys(self, keys: list[bytes]) -> Answer:
+        """More distinct keys than one query takes go in several. Empty keys are skipped."""
+        p, distinct = self.parameters, list(dict.fromkeys(filter(None, keys)))
+        if len(distinct) > self.items_left:
+            raise ProtocolError(
+                f"The server lets this client ask about {self.items_left:,} more items, and these "
+                f"are {len(distinct):,}. None was sent."
+            )
+        self.items_left -= len(distinct)
+        started, self._transcript, found = (
+            time.perf_counter(),
+            hashlib.sha256(),
+            dict[bytes, bytes](),
+        )
+        sent, received = self._connection.bytes_sent, self._connection.bytes_received
+        starts = range(0, len(distinct), p.receiver_size)
+        with progress.task("Querying", len(starts) * p.queries) as advance:
+            for start in starts:
+                found |= self._ask(distinct[start : start + p.receiver_size], advance)
+        positions = [position for position, key in enumerate(keys) if key in found]
+        repeats = math.log2(max(1, len(starts)))
+        return Answer(
+            positions=positions,
+            labels=[found[keys[place]] for place in positions] if p.label_bytes else None,
+            matches=len(found),
+            queries=len(starts),
+            bytes_to_sender=self._connection.bytes_sent - sent,
+            bytes_to_receiver=self._connection.bytes_received - received,
+            online_seconds=time.perf_counter() - started,
+            false_positive_log2=p.false_positive_log2 + repeats,
+            error_log2=p.error_log2 + repeats,
+            transcript_sha256=self._transcript.hexdigest(),
+        )
+
+    def _send(self, message: bytes) -> None:
+        self._transcript.update(message)
+        try:
+            self._connection.send(message)
+        except ProtocolError:
+            while (
+                True
+            ):  # The server may have said why it left, and reading ends in an error anyway.
+                wire.answer(self._connection)
+
+    def _receive(self) -> bytes:
+        self._transcript.update(message := wire.answer(self._connection))
+        return message
+
+    def _ask(self, keys: list[bytes], advance: progress.Advance) -> dict[bytes, bytes]:
+        """Queries run ahead of the replies, so that both sides and the link work at once."""
+        receiver, waiting = Receiver(keys, self._offer), 0
+        self._send(receiver.request())
+        self._send(receiver.keys())
+        try:
+            for query in chain(receiver.queries(self._receive()), [None]):
+                if query is not None:
+                    self._send(query)
+                    waiting += 1
+                while waiting > (0 if query is None else self._ahead + 1):
+                    receiver.read(self._receive())
+                    waiting -= 1
+                    advance(1)
+        except InputError as error:
+            raise ProtocolError(f"The server broke the protocol. {error}") from None
+        return receiver.labels()
+
+    def close(self) -> None:
+        with suppress(ProtocolError):
+            self._connection.send(Writer(wire.GOODBYE).to_bytes())
+        self._connection.close(wait=1)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()

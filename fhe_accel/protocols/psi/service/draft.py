@@ -1,0 +1,156 @@
+"""The folder beside a database in which its next version is made, and from which work resumes."""
+
+import fcntl
+import os
+import shutil
+import struct
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+from .... import files
+from ....container import Reader, Writer
+from ....errors import Error, InputError
+from .database import MANIFEST, STORED_NAME, Database, Partition, Stored
+
+_JOB, _DONE = "PSI job", "PSI finished partition"
+_SPAN = struct.Struct("<QQ")
+
+
+class Draft:
+    """Every file is written whole or not at all, so whatever is here after a crash can be used."""
+
+    def __init__(self, target: Path) -> None:
+        self.target, self.folder = target, target.with_name(f"{target.name}.partial")
+        self._data = self.folder / "database"
+
+    @classmethod
+    @contextmanager
+    def claim(cls, target: files.PathLike) -> Iterator["Draft"]:
+        """Only one process at a time writes a database."""
+        draft = cls(Path(target).resolve())
+        is_free = not draft.target.exists() or (
+            draft.target.is_dir() and not any(draft.target.iterdir())
+        )
+        if not is_free and not (draft.target / MANIFEST).is_file():
+            raise InputError(f"{target} exists, and is no database. Choose another name.")
+        with ExitStack() as stack:
+            try:
+                draft.folder.mkdir(mode=0o700, exist_ok=True)
+                stack.callback(os.close, lock := os.open(draft.folder, os.O_RDONLY))
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                raise InputError(f"Another process is writing {target}.") from None
+            except OSError as error:
+                raise InputError(f"Cannot write {draft.folder}: {error.strerror}.") from None
+            names = [path.name.lstrip(".") for path in draft.folder.iterdir()]
+            if not all(name.startswith(("job", "batch-", "done-", "database")) for name in names):
+                raise InputError(f"{draft.folder} is in the way. Move it, or choose another name.")
+            try:
+                yield draft
+            except InputError:
+                draft.discard()  # The same input would fail again.
+                raise
+
+    def resume(self, identity: str, key: int) -> int:
+        """Keep what is here if it is the same job's. Returns that job's OPRF key, or else `key`."""
+        if (job := self.folder / "job").exists():
+            earlier = Reader.load(job, _JOB)
+            if earlier.field("identity", str) == identity:
+                self._data.mkdir(mode=0o700, exist_ok=True)
+                return int.from_bytes(earlier.get_bytes("key", 32))
+        self._empty()
+        self._data.mkdir(mode=0o700)
+        self._write(
+            job, Writer(_JOB, identity=identity).put_bytes("key", key.to_bytes(32)).to_bytes()
+        )
+        return key
+
+    def _empty(self) -> None:
+        (self.folder / "job").unlink(missing_ok=True)
+        for path in self.folder.iterdir():
+            shutil.rmtree(path) if path.is_dir() else path.unlink()
+
+    def discard(self) -> None:
+        self._empty()
+        self.folder.rmdir()
+
+    @staticmethod
+    def _write(path: Path, content: bytes) -> None:
+        try:
+            files.write_bytes(path, content, secret=True)
+        except InputError as error:
+            # A full disk is no fault of the input, and the work so far must stay.
+            raise Error(f"{error} Run the same command again to resume.") from None
+
+    def has_batch(self, name: str) -> bool:
+        return (self.folder / f"batch-{name}").exists()
+
+    def put_batch(self, name: str, pieces: list[bytes]) -> None:
+        """One piece for each partition, behind a table of where each starts and how long it is."""
+        spans, start = [], len(pieces) * _SPAN.size
+        for piece in pieces:
+            spans.append(_SPAN.pack(start, len(piece)))
+            start += len(piece)
+        self._write(self.folder / f"batch-{name}", b"".join([*spans, *pieces]))
+
+    def piece(self, name: str, partition: int) -> bytes:
+        with files.reading(self.folder / f"batch-{name}") as file:
+            file.seek(partition * _SPAN.size)
+            start, size = _SPAN.unpack(file.read(_SPAN.size).ljust(_SPAN.size))
+            length = file.seek(0, os.SEEK_END)
+            file.seek(min(start, length))
+            content: bytes = file.read(min(size, length))
+        return content
+
+    def finished(self, partition: int) -> Partition | None:
+        if not (path := self.folder / f"done-{partition}").exists():
+            return None
+        reader = Reader.load(path, _DONE)
+        found = Partition.from_json(reader, reader.field("partition", list))
+        places = [
+            (self._data / name, self.target / name) for name, _ in (found.entries, *found.bundles)
+        ]
+        return found if all(new.exists() or old.exists() for new, old in places) else None
+
+    def finish(self, partition: int, items: int, containers: list[bytes]) -> Partition:
+        entries, *bundles = stored = list(map(Stored.of, containers))
+        for file, content in zip(stored, containers, strict=True):
+            self._write(self._data / file.name, content)
+        made = Partition(items, entries, tuple(bundles))
+        self._write(
+            self.folder / f"done-{partition}", Writer(_DONE, partition=made.to_json()).to_bytes()
+        )
+        return made
+
+    def publish(self, database: Database) -> None:
+        """One rename makes it the database: that of the folder, or else that of the manifest."""
+        for path in self._data.iterdir():
+            if not STORED_NAME.fullmatch(path.name):
+                path.unlink()
+        if not (self.target / MANIFEST).exists():
+            self._write(self._data / MANIFEST, database.manifest())
+            _flush(self._data)
+            self._data.replace(self.target)
+            _flush(self.target.parent)
+        else:
+            for path in self._data.iterdir():
+                path.replace(self.target / path.name)
+            _flush(self.target)
+            self._write(self.target / MANIFEST, database.manifest())
+            _flush(self.target)
+        kept = {file.name for file in database.stored}
+        for path in self.target.iterdir():
+            is_ours = STORED_NAME.fullmatch(path.name) or path.name.startswith(f".{MANIFEST}.")
+            if is_ours and path.name not in kept:
+                path.unlink()
+        self.discard()
+
+
+def _flush(folder: Path) -> None:
+    """Put a folder's names on the disk, so that a power cut cannot reorder the renames."""
+    handle = os.open(folder, os.O_RDONLY)
+    try:
+        os.fsync(handle)
+    finally:
+        os.close(handle)

@@ -1,0 +1,163 @@
+"""What preparing and querying a database will take, before either is done."""
+
+import time
+from dataclasses import asdict, dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ....backends.native import cpu_count
+from ....backends.report import positive
+from ....numbers import integer
+from ....tables.grid import Row
+from ....tables.table import Table
+from .. import calibration, costs, labels
+from ..parameters import Parameters
+from ..stages import STAGES
+from . import database, wire
+from .building import stored_parameters
+
+if TYPE_CHECKING:
+    from ....accelerators import Accelerator
+
+#: An interpreter with NumPy and the package in it, and how many copies of its data a task holds.
+_BASE_BYTES, _PREPARING_COPIES, _SERVING_COPIES = 150e6, 3, 3
+_TASKS_AT_ONCE = 4
+#: The Python objects of one item of the receiver.
+_ITEM_BYTES = 700
+#: The Trident paper's card.
+_CLOCK_HZ, _BYTES_A_CYCLE = 300e6, 1533
+
+
+@dataclass(frozen=True, kw_only=True)
+class Plan:
+    """All of it is modelled. Times come from a few real queries here, scaled by the cost model."""
+
+    prepare_seconds: float
+    query_seconds: float
+    #: The parts of a query, which overlap.
+    sender_seconds: float
+    receiver_seconds: float
+    link_seconds: float
+    bytes_to_sender: int
+    bytes_to_receiver: int
+    disk_bytes: int
+    prepare_memory_bytes: int
+    serve_memory_bytes: int
+    query_memory_bytes: int
+    error_log2: float
+    parameters: Parameters
+
+    def as_dict(self) -> dict[str, Any]:
+        parameters = {**self.parameters.encryption.fields(), **self.parameters.shape()}
+        return {**asdict(self), "parameters": parameters}
+
+
+def _handling_rates(p: Parameters) -> tuple[float, float]:
+    """Measured seconds outside the stages: for a row of a file, and for a stored word."""
+    started = time.thread_time()
+    rows = [Row(number, [f"item {number}"]) for number in range(4096)]
+    Table(source="", header=None, rows=rows, key_columns=[0]).keys(False)
+    row = (time.thread_time() - started) / len(rows)
+    words = np.ones((max(1, 256 // p.roots), p.roots + 1, 1, p.encryption.degree), np.uint32)
+    content, started = database.bundle_to_bytes(p, words), time.thread_time()
+    database.bundle_from_bytes(p, bytes(bytearray(content)), "")
+    return row, (time.thread_time() - started) / words.size
+
+
+def _stage_seconds(
+    p: Parameters, cores: int, accelerator: "str | Accelerator | None"
+) -> dict[str, float]:
+    """An accelerator takes over the stages for whose every kernel it has a core."""
+    sample = calibration.sample_of(p)
+    rates = {name: rate / cores for name, rate in calibration.cpu_rates(sample).items()}
+    if accelerator is not None:
+        from ....accelerators import ACCELERATORS, accelerator_of
+        from ....backends.rtl.device import Memory
+
+        machine = accelerator_of(accelerator)
+        machine = ACCELERATORS[accelerator].paper() if isinstance(accelerator, str) else machine
+        cycles, on_host = calibration.cycle_rates(
+            sample, machine, Memory(bytes_per_cycle=_BYTES_A_CYCLE)
+        )
+        rates |= {name: rate / _CLOCK_HZ for name, rate in cycles.items() if name not in on_host}
+    return calibration.scaled(p, rates)
+
+
+def plan(
+    sender_size: int,
+    receiver_size: int,
+    *,
+    megabits: float = 100,
+    cores: int | None = None,
+    accelerator: "str | Accelerator | None" = None,
+    label_bytes: int = 0,
+    capacity: int | None = None,
+    preset: str | None = None,
+    partitions: int | None = None,
+) -> Plan:
+    """For `prepare` with `query_size=receiver_size`, and one such query.
+
+    Each party has a machine of `cores` cores like this one's. An accelerator that is given by name
+    has its paper's size.
+    """
+    cores = cpu_count() if cores is None else integer("cores", cores, 1)
+    p = stored_parameters(
+        integer("The sender's size", sender_size),
+        capacity,
+        receiver_size,
+        label_bytes=label_bytes,
+        encryption=preset,
+        partitions=partitions,
+        megabits=positive("megabits", megabits),
+    )
+    seconds, (row, word), sizes = (
+        _stage_seconds(p, cores, accelerator),
+        _handling_rates(p),
+        costs.traffic(p),
+    )
+    words = (
+        p.queries * costs.expected_parts(p) * p.polynomials * (p.roots + 1) * p.encryption.degree
+    )
+    hashing = seconds.pop("sender OPRF") * sender_size / p.sender_size
+    preparing = 2 * row * sender_size + hashing + seconds.pop("tables") + word * words / cores
+    sender, receiver = (
+        sum(x for name, x in seconds.items() if STAGES[name] == party)
+        for party in ("sender", "receiver")
+    )
+    sender += word * words / cores
+    # The OPRF's steps wait for each other. After them the two parties and the link work at once.
+    byte, answering = 8 / (megabits * 1e6), seconds["answering"]
+    blinding = seconds["blinding"] + seconds["unblinding"]
+    streaming = sender - answering, receiver - blinding, byte * (sizes.queries + sizes.replies)
+    querying = blinding + answering + byte * (2 * sizes.oprf + sizes.keys) + max(streaming)
+    querying += (sum(streaming) - max(streaming)) / p.queries
+    disk = (
+        sender_size * (64 + labels.sealed_size(label_bytes))
+        + words * database.stored_word(p).itemsize
+    )
+    tasks, powers = min(cores, _TASKS_AT_ONCE), 8 * p.ring.limbs * p.ring.degree * 3 * p.roots
+    messages = 2 * (wire.largest_query(p) + wire.largest_reply(p))
+    return Plan(
+        prepare_seconds=preparing,
+        query_seconds=querying,
+        sender_seconds=sender,
+        receiver_seconds=receiver,
+        link_seconds=byte * sizes.total,
+        bytes_to_sender=sizes.to_sender,
+        bytes_to_receiver=sizes.to_receiver,
+        disk_bytes=disk,
+        prepare_memory_bytes=round(
+            _BASE_BYTES + min(tasks, p.partitions) * _PREPARING_COPIES * disk / p.partitions
+        ),
+        serve_memory_bytes=round(
+            _BASE_BYTES
+            + messages
+            + min(tasks, p.queries) * (powers + _SERVING_COPIES * 4 * words / p.queries)
+        ),
+        query_memory_bytes=round(
+            _BASE_BYTES + messages + _ITEM_BYTES * receiver_size + 8 * p.partitions * p.rows
+        ),
+        error_log2=p.error_log2,
+        parameters=p,
+    )

@@ -1,0 +1,252 @@
+"""Answers many receivers from one database, each on a thread of its own."""
+
+import contextvars
+import hashlib
+import hmac
+import logging
+import socket
+import socketserver
+import threading
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, Self
+
+from .... import files
+from ....container import Reader, Writer
+from ....errors import Error, FormatError, InputError, ProtocolError
+from ....kernels import Array
+from ....numbers import integer
+from ... import tls
+from ...transport import LOOPBACK, Address, Connection, Link
+from ...workers import Workers
+from .. import evaluation, messages
+from ..parameters import Parameters
+from ..sender import Responder
+from . import wire
+from .database import Database, bundle_from_bytes
+
+log = logging.getLogger("fhe_accel.psi")
+
+SHORTEST_TOKEN = 16
+#: Until a client has said who it is, it gets this long at most.
+_GREETING_SECONDS = 10
+
+
+@dataclass(frozen=True, kw_only=True)
+class Limits:
+    """`client_items` is for as long as the server runs: an OPRF that is answered without bound
+    lets a client test every value of a small space of IDs."""
+
+    client_items: int = 1 << 20
+    connections: int = 64
+    idle_seconds: int = 300
+
+    def __post_init__(self) -> None:
+        integer("The items a client", self.client_items, 1)
+        integer("The connections", self.connections, 1, 10_000)
+        integer("The idle seconds", self.idle_seconds, 1, 1_000_000)
+
+
+class _DamageError(Error):
+    """The database is at fault, and not the client."""
+
+
+class _Bundle(Responder):
+    """Answers one query, wherever it runs. It has no use for the OPRF key."""
+
+    def __init__(self, parameters: Parameters, load: Callable[[], tuple[bytes, str]]) -> None:
+        super().__init__(parameters, 0)
+        self._load = load
+
+    def _evaluate(self, number: int, query: Reader) -> Array:
+        evaluator = self._evaluator(query)
+        try:
+            plaintexts = bundle_from_bytes(self.parameters, *self._load())
+        except InputError as error:
+            raise _DamageError(str(error)) from None
+        return evaluator.evaluate(evaluation.lift(self.parameters, plaintexts))
+
+
+def _reply(
+    p: Parameters, load: Callable[[], tuple[bytes, str]], keys: bytes, query: bytes
+) -> bytes:
+    responder = _Bundle(p, load)
+    responder.accept_keys(keys)
+    return responder.reply(query)
+
+
+class Server:
+    """Listens from when it is made. `serve_forever` answers, or a `with` block does on a thread.
+
+    Any address but a loopback one needs a `certificate`, and clients that prove who they are: by a
+    certificate from `client_authority`, or by one of `tokens`. Each client has its own quota.
+    """
+
+    def __init__(
+        self,
+        database: files.PathLike,
+        *,
+        host: str = LOOPBACK,
+        port: int = 0,
+        certificate: files.PathLike | None = None,
+        key: files.PathLike | None = None,
+        client_authority: files.PathLike | None = None,
+        tokens: Sequence[str] | None = None,
+        limits: Limits | None = None,
+        threads: int | None = None,
+        scheduler: str | None = None,
+    ) -> None:
+        knows_clients = client_authority is not None or tokens is not None
+        if not tls.is_loopback(host) and (certificate is None or not knows_clients):
+            raise InputError(
+                f"Serving on {host or 'every address'} needs TLS (--cert and --key), and clients "
+                "that prove who they are (--client-ca or --tokens)."
+            )
+        if certificate is None and (key or client_authority):
+            raise InputError("--key and --client-ca need --cert.")
+        if tokens is not None and min(map(len, tokens), default=0) < SHORTEST_TOKEN:
+            raise InputError(
+                f"Give one or more tokens, each of at least {SHORTEST_TOKEN} characters."
+            )
+        self.database, self.limits = Database.open(database), limits or Limits()
+        self._tls = certificate and tls.server_context(certificate, key, client_authority)
+        self._tokens = [hashlib.sha256(token.encode()).digest() for token in tokens or ()]
+        self._spent, self._lock = Counter[str](), threading.Lock()
+        self._open: set[socket.socket] = set()
+        self._context = contextvars.copy_context()
+        self._workers = Workers(threads, scheduler)
+        self._listener = _Listener(Address(host, integer("The port", port, 0, 65535)), self)
+        self.address = Address(*self._listener.socket.getsockname()[:2])
+
+    def serve_forever(self) -> None:
+        try:
+            self._listener.serve_forever()
+        finally:
+            self._listener.server_close()
+            for link in list(self._open):
+                with suppress(OSError):
+                    link.shutdown(socket.SHUT_RDWR)
+            self._workers.__exit__()
+
+    def __enter__(self) -> Self:
+        self._thread = threading.Thread(target=self.serve_forever, daemon=True)
+        self._thread.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._listener.shutdown()
+        self._thread.join()
+
+    def _admit(self, link: socket.socket) -> bool:
+        if len(self._open) >= self.limits.connections:
+            log.warning("A connection was refused: %d are open.", len(self._open))
+            return False
+        self._open.add(link)
+        return True
+
+    def _attend(self, link: socket.socket, host: str) -> None:
+        patience = min(_GREETING_SECONDS, self.limits.idle_seconds)
+        try:
+            link.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            link.settimeout(patience)
+            channel: Link = link
+            name = host
+            if self._tls:
+                secure = self._tls.wrap_socket(link.dup(), server_side=True)
+                if certificate := secure.getpeercert(binary_form=True):
+                    name = f"certificate {hashlib.sha256(certificate).hexdigest()[:16]}"
+                channel = tls.Duplex(secure)
+            with Connection(channel, timeout=patience, limit=wire.GREETING_BYTES) as connection:
+                self._context.copy().run(self._converse, connection, name)
+        except (Error, OSError) as error:
+            log.warning("%s: %s", host, "".join(filter(str.isprintable, str(error))))
+        finally:
+            self._open.discard(link)
+
+    def _converse(self, connection: Connection, name: str) -> None:
+        try:
+            name = self._identify(Reader(connection.receive(), wire.HELLO), name)
+            database = self._current()
+            p, left = database.parameters, self.limits.client_items - self._spent[name]
+            welcome = Writer(wire.WELCOME, items_left=left, ahead=self._workers.ahead)
+            connection.send(
+                database.keying.write(welcome).put_bytes("offer", p.to_bytes()).to_bytes()
+            )
+            connection.limit = wire.largest_query(p)
+            connection.send_limit = wire.largest_reply(p)
+            connection.timeout = self.limits.idle_seconds
+            while not wire.short_message(request := connection.receive(), wire.GOODBYE):
+                self._answer(connection, database, name, request)
+        except _DamageError:
+            connection.send(wire.refusal("its database is damaged."))
+            raise
+        except Error as error:
+            connection.send(wire.refusal(str(error)))
+            raise
+
+    def _identify(self, hello: Reader, name: str) -> str:
+        if not self._tokens:
+            return name
+        given = hashlib.sha256(hello.field("token", str).encode(errors="replace")).digest()
+        found = [n for n, token in enumerate(self._tokens, 1) if hmac.compare_digest(token, given)]
+        if not found:
+            raise ProtocolError("The token is missing or unknown.")
+        return f"token {found[0]}"
+
+    def _current(self) -> Database:
+        """Each connection sees the database as it then is, so an update needs no restart."""
+        try:
+            return Database.open(self.database.folder)
+        except InputError as error:
+            raise _DamageError(str(error)) from None
+
+    def _answer(
+        self, connection: Connection, database: Database, name: str, request: bytes
+    ) -> None:
+        p = database.parameters
+        count = messages.reader(messages.REQUEST, p, request).integer("count", 1, p.receiver_size)
+        with self._lock:
+            if self._spent[name] + count > self.limits.client_items:
+                raise ProtocolError(f"A client may ask about {self.limits.client_items:,} items.")
+            self._spent[name] += count
+        connection.send(Responder(p, database.key).respond(request))
+        for reply in self._workers.map(_reply, self._queries(connection, database)):
+            connection.flush()  # A client that does not read must not fill this side's memory.
+            connection.send(reply)
+        log.info("%s: answered %d items.", name, count)
+
+    def _queries(self, connection: Connection, database: Database) -> Iterator[tuple[Any, ...]]:
+        p, keys = database.parameters, connection.receive()
+        for number in range(p.queries):
+            query = connection.receive()
+            if messages.reader(messages.QUERY, p, query).field("number", int) != number:
+                raise ProtocolError("The queries came out of order.")
+            load: Any = partial(database.bundle, number)
+            if not self._workers.is_local:
+                try:
+                    load = partial(tuple, load())  # Its workers may not share this disk.
+                except FormatError as error:
+                    raise _DamageError(str(error)) from None
+            yield p, load, keys, query
+
+
+class _Listener(socketserver.ThreadingTCPServer):
+    allow_reuse_address = daemon_threads = True
+    request_queue_size = 128
+
+    def __init__(self, address: Address, server: Server) -> None:
+        self._server = server
+        self.address_family = socket.AF_INET6 if ":" in address.host else socket.AF_INET
+        try:
+            super().__init__(address, socketserver.BaseRequestHandler)
+        except (OSError, UnicodeError, TypeError) as error:
+            raise InputError(f"Cannot listen on {address}: {error}.") from None
+
+    def verify_request(self, request: Any, client_address: Any) -> bool:
+        return self._server._admit(request)
+
+    def finish_request(self, request: Any, client_address: Any) -> None:
+        self._server._attend(request, client_address[0])

@@ -1,0 +1,43 @@
+"""The messages around the protocol's own: a greeting each way, and a refusal."""
+
+from ....container import Reader, Writer
+from ....errors import FormatError, ProtocolError
+from ...transport import Connection
+from .. import costs
+from ..parameters import Parameters
+
+HELLO, WELCOME, REFUSAL, GOODBYE = "PSI hello", "PSI welcome", "PSI refusal", "PSI goodbye"
+#: The limit on a message until the parameters are known, and the room for a header afterwards.
+GREETING_BYTES = 1 << 14
+
+
+def largest_query(p: Parameters) -> int:
+    sizes = costs.traffic(p)
+    return max(sizes.oprf, sizes.keys, sizes.queries // p.queries) + GREETING_BYTES
+
+
+def largest_reply(p: Parameters) -> int:
+    sizes = costs.traffic(p)
+    reply = sizes.replies // p.queries * p.most_parts // costs.expected_parts(p)
+    return max(sizes.oprf, reply) + GREETING_BYTES
+
+
+def refusal(cause: str) -> bytes:
+    return Writer(REFUSAL, cause=cause[:1000]).to_bytes()
+
+
+def short_message(message: bytes, kind: str) -> Reader | None:
+    """The message, opened, if it is of this kind."""
+    try:
+        return Reader(message, kind) if len(message) <= GREETING_BYTES else None
+    except FormatError:
+        return None
+
+
+def answer(connection: Connection) -> bytes:
+    """The server's next message, unless that is a refusal."""
+    message = connection.receive()
+    if refused := short_message(message, REFUSAL):
+        cause = "".join(filter(str.isprintable, refused.field("cause", str)))
+        raise ProtocolError(f"The server refused: {cause}")
+    return message
