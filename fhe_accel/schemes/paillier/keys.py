@@ -11,7 +11,6 @@ from typing import Any, Self
 import gmpy2
 import numpy as np
 
-from ... import files
 from ...container import Reader, Writer
 from ...errors import InputError, MismatchError, ParameterError
 from ...kernels import Array, Kernel
@@ -22,6 +21,7 @@ from ...kernels.shares import share_generate
 from ...kernels.wide import from_words, to_words, words_for
 from ...numbers import integer, is_prime
 from ...ring.sampling import Source, Stream
+from ..rlwe.stored import StoredKey
 from . import encoder
 from .ciphertext import Ciphertext
 from .encoder import Fixed
@@ -36,36 +36,13 @@ def random_words(stream: Stream, shape: tuple[int, ...]) -> Array:
     return share_generate(np.frombuffer(stream.read(32), "<u8"), math.prod(shape)).reshape(shape)
 
 
-class _Key:
+class _Key(StoredKey[Parameters]):
     """What both keys do alike."""
 
-    KIND: str
-    parameters: Parameters
+    PARAMETERS = Parameters
     #: The key as the kernels take it.
     rows: Array
     _source: Source
-
-    def _write(self, writer: Writer) -> Writer:
-        raise NotImplementedError
-
-    @classmethod
-    def _read(cls, reader: Reader, allow_insecure: bool) -> Self:
-        raise NotImplementedError
-
-    def to_bytes(self) -> bytes:
-        return self._write(Writer(self.KIND, bits=self.parameters.bits)).to_bytes()
-
-    def save(self, path: files.PathLike) -> None:
-        """Write the key atomically. Only its owner can read a secret key's file."""
-        files.write_bytes(path, self.to_bytes(), secret=isinstance(self, SecretKey))
-
-    @classmethod
-    def from_bytes(cls, content: bytes, *, allow_insecure: bool = False) -> Self:
-        return cls._read(Reader(content, cls.KIND), allow_insecure)
-
-    @classmethod
-    def load(cls, path: files.PathLike, *, allow_insecure: bool = False) -> Self:
-        return cls._read(Reader.load(path, cls.KIND), allow_insecure)
 
     def random_words(self, shape: tuple[int, ...]) -> Array:
         return random_words(self._source.fresh(), shape)
@@ -152,8 +129,7 @@ class PublicKey(_Key):
         return writer.put_bytes("public", self.rows.tobytes())
 
     @classmethod
-    def _read(cls, reader: Reader, allow_insecure: bool) -> Self:
-        parameters = Parameters(bits=reader.field("bits", int), allow_insecure=allow_insecure)
+    def _read(cls, reader: Reader, parameters: Parameters) -> Self:
         content = reader.get_bytes("public", parameters.key_sizes.public)
         n, low, high = from_words(np.frombuffer(content, "<u8").reshape(3, -1))
         is_valid = n.bit_length() == parameters.bits and n % 2 and math.gcd(low, n) == 1
@@ -166,6 +142,7 @@ class SecretKey(_Key):
     """Decrypts, and encrypts faster than its `public` key, by working modulo p^2 and q^2."""
 
     KIND = "Paillier secret key"
+    IS_SECRET = True
 
     def __init__(self, p: int, q: int, public: PublicKey, source: Source | None = None) -> None:
         self.parameters, self.public = public.parameters, public
@@ -228,8 +205,8 @@ class SecretKey(_Key):
         return self.public._write(writer.put_bytes("p", p.tobytes()))
 
     @classmethod
-    def _read(cls, reader: Reader, allow_insecure: bool) -> Self:
-        public = PublicKey._read(reader, allow_insecure)
+    def _read(cls, reader: Reader, parameters: Parameters) -> Self:
+        public = PublicKey._read(reader, parameters)
         p = int.from_bytes(reader.get_bytes("p", 8 * public.parameters.words), "little")
         if not p or public.n % p:
             raise reader.error("its prime does not divide n")

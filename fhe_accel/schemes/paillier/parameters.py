@@ -1,10 +1,12 @@
 """Paillier's parameters: checked once, then immutable."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from types import MappingProxyType
-from typing import NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
+from ...container import Reader
 from ...errors import ParameterError, RangeError
 from ...kernels.wide import words_for
 from ...numbers import integer
@@ -43,6 +45,9 @@ class Parameters:
 
     bits: int
     allow_insecure: bool = field(default=False, compare=False)
+    #: As the other schemes report them: no product of two ciphertexts, and no chance of failure.
+    depth: ClassVar[int] = 0
+    failure_log2: ClassVar[float] = -math.inf
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "bits", integer("bits", self.bits, MIN_BITS, MAX_BITS))
@@ -77,6 +82,14 @@ class Parameters:
     def buckets(self, width: int) -> int:
         """How many signed values of `width` bits one ciphertext can hold."""
         return (self.bits - 1) // integer("width", width, 1)
+
+    def fields(self) -> dict[str, Any]:
+        """What a container stores of these parameters."""
+        return {"bits": self.bits}
+
+    @classmethod
+    def read(cls, reader: Reader, *, allow_insecure: bool) -> "Parameters":
+        return cls(bits=reader.field("bits", int), allow_insecure=allow_insecure)
 
     def require_room(self, bound: int, step: str) -> int:
         if bound > self.max_value:
