@@ -4,25 +4,34 @@ from fhe_accel import lab
 from fhe_accel.lab.reproduction import Experiment, Printed, Table, Value
 
 _FIGURES = {"LUT": "lut", "FF": "ff", "DSP": "dsp", "BRAM": "bram"}
-_DESIGNS, _SAVING = ("Asymmetric", "Symmetric"), "Saving"
-_PLACES = [(row, column) for row in _FIGURES for column in (*_DESIGNS, _SAVING)]
+_COLUMNS = "Asymmetric", "Symmetric", "Saving"
+_NOTE = (
+    "By Yosys, not Vivado. Both have the same Barrett multipliers, for any prime at run time, and "
+    "those take most of the LUTs. The paper's take only some widths of modulus."
+)
 
 
-def transforms() -> dict[tuple[str, str], Value]:
+def _places(width: int) -> list[tuple[str, str]]:
+    return [(f"{resource}, {width} bits", column) for resource in _FIGURES for column in _COLUMNS]
+
+
+def _compared(width: int, degree: int) -> dict[tuple[str, str], Value]:
     """The two configurations differ in nothing but this block."""
-    size = {"width": 27, "degree": 1024}
+    size = {"width": width, "degree": degree}
     areas = [lab.synth("fhew_ntt", size, symmetric=flag, route=False) for flag in (0, 1)]
-    note = (
-        "By Yosys, not Vivado. Both have 22 Barrett multipliers for any 54-bit prime, which take "
-        "most of the LUTs. The paper's take only some widths of modulus."
-    )
-    cells = {}
-    for row, figure in _FIGURES.items():
-        ours, theirs = (getattr(area, figure) for area in areas)
-        values = ours, theirs, 100 * (1 - ours / theirs)
-        for column, value in zip((*_DESIGNS, _SAVING), values, strict=True):
-            cells[row, column] = Value(value, "measured", note, {"core": "fhew_ntt", **size})
-    return cells
+    values = []
+    for figure in _FIGURES.values():
+        pipelined, iterative = (getattr(area, figure) for area in areas)
+        values += [pipelined, iterative, 100 * (1 - pipelined / iterative)]
+    return {
+        place: Value(value, "measured", _NOTE, {"core": "fhew_ntt", **size})
+        for place, value in zip(_places(width), values, strict=True)
+    }
+
+
+def narrow() -> dict[tuple[str, str], Value]:
+    """Just large enough for STD128_AP."""
+    return _compared(27, 1024)
 
 
 SYMMETRY = Table(
@@ -32,10 +41,10 @@ SYMMETRY = Table(
         Printed(
             row,
             column,
-            23 if (row, column) == ("LUT", _SAVING) else None,
-            "%" if column == _SAVING else row,
+            23 if row.startswith("LUT") and column == "Saving" else None,
+            "%" if column == "Saving" else row.partition(",")[0],
         )
-        for row, column in _PLACES
+        for row, column in _places(27)
     ],
-    experiments=[Experiment(transforms, _PLACES, full=True)],
+    experiments=[Experiment(narrow, _places(27), full=True)],
 )

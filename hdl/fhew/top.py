@@ -1,3 +1,4 @@
+# amaranth: UnusedElaboratable=no
 """The accelerator behind one input stream, which is how the simulation harness drives it."""
 
 from amaranth import Module, Mux

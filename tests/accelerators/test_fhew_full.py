@@ -60,7 +60,7 @@ def test_a_ginx_accumulation_on_the_std128_ring():
 
 
 def test_the_pipelined_ntt_is_smaller_than_the_symmetric_one():
-    cells = area.transforms()
+    cells = area.narrow()
     print({place: cell.ours for place, cell in cells.items()})
-    assert cells["LUT", "Saving"].ours > 0
-    assert cells["BRAM", "Saving"].ours > 50
+    assert cells["LUT, 27 bits", "Saving"].ours > 0
+    assert cells["BRAM, 27 bits", "Saving"].ours > 50

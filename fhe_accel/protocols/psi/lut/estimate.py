@@ -15,11 +15,11 @@ _TRIAL_BATCH = 16
 
 def _seconds_each(operation: Callable[[], object]) -> float:
     times = []
-    for _ in range(3):
+    for _ in range(4):
         started = time.perf_counter()
         operation()
         times.append(time.perf_counter() - started)
-    return min(times) / _TRIAL_BATCH
+    return sum(times[1:]) / len(times[1:]) / _TRIAL_BATCH  # The first one makes tables.
 
 
 def expected_seconds(parameters: Parameters) -> float:

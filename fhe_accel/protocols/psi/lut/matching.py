@@ -11,6 +11,7 @@ from .... import progress
 from ....errors import InputError
 from ..local import Exchange
 from . import estimate
+from .hashing import checked_items
 from .parameters import MAX_ITEM_BITS, Encryption, Parameters, choose_parameters
 from .receiver import Receiver
 from .sender import BINS_A_REPLY, Sender
@@ -110,8 +111,10 @@ def match_keys(
         single_hash=single_hash,
         allow_insecure=allow_insecure,
     )
+    sent = checked_items(ours.values(), parameters, "sender")
+    asked = checked_items(theirs.values(), parameters, "receiver")
     with progress.task(estimate.announcement(parameters)):
-        exchange = _exchange(ours.values(), theirs.values(), parameters, seed)
+        exchange = _exchange(sent, asked, parameters, seed)
     common = set(exchange.common)
     positions = [place for place, key in enumerate(receiver) if key in common]
     return positions, Report(
