@@ -1,12 +1,15 @@
 """SHAPER's top level, its driver and its cycle model."""
 
+import random
+
 import numpy as np
 import pytest
 from support import require
 
 import fhe_accel as fa
 from fhe_accel import lab
-from fhe_accel.accelerators.shaper import Shaper
+from fhe_accel.accelerators.shaper import Shaper, timing
+from fhe_accel.accelerators.shaper.driver import arrange, arrange_moduli
 from fhe_accel.accelerators.shaper.machine import TABLES
 from fhe_accel.backends.rtl.device import Memory
 from fhe_accel.kernels import paillier as kernels
@@ -145,10 +148,30 @@ def test_3072_bit_encryption_and_decryption():
 
 @pytest.mark.full
 def test_the_papers_configuration_against_the_model():
-    keys = paillier.keygen(paillier.PRESETS["paper-n3072"], seed=1)
-    x = keys.secret.encrypt(np.arange(70))
-    paper = Shaper.paper()
-    with fa.use_backend(require("rtl:icarus"), accelerator=paper, check=True, trace=True) as run:
-        x + x[::-1]
-        sharing.share(range(100), seed=1)
-    assert lab.model(run.trace, accelerator=paper).cycles == pytest.approx(run.cycles, rel=0.02)
+    """A 3072-bit product in every stage of every engine. Only one word of each comes back, since
+    moving whole numbers would take Icarus far longer than the products do."""
+    paper, draw = Shaper.paper(), random.Random(0)
+    sizes, (m, a, b) = paper.circuit().component.sizes, (draw.getrandbits(3072) for _ in "mab")
+    m, c = m | 1 << 3071, np.arange(96, dtype=np.uint64) << np.uint64(50)
+    source = """
+        host h 116
+        device d 116
+        scratch ab 8
+        scratch c 3
+        scratch out 3
+        DM.ld 116, d, h
+        AHE.init 15, d
+        SPM.ld 8, ab, d+60
+        SPM.ld 3, c, d+92, beats=8
+        Int.add 96, c, c, out
+        AHE.mm 70, ab:same, ab+4:same, c:shares, out:shares
+        Int.mul 96, out, out, out
+        SPM.st 3, out, d, beats=8
+        DM.st 24, d, h
+    """
+    inputs = np.concatenate([arrange_moduli(sizes, [m]), arrange(sizes, [a, b]), c])
+    outcome = paper.run(source, {"h": inputs}, backend=require("rtl:icarus"))
+    words = [(a * b + x) % m if i < 70 else 2 * x for i, x in enumerate(c.tolist())]
+    assert outcome.buffers["h"][:96].tolist() == [word**2 % 2**64 for word in words]
+    modelled = timing.usage(paper.assemble(source), Memory()).cycles
+    assert modelled == pytest.approx(outcome.cycles, rel=0.01)
