@@ -11,6 +11,7 @@ nox.options.sessions = ["check"]
 nox.options.default_venv_backend = "venv"
 
 CARGO = "--manifest-path", "native/Cargo.toml"
+LATTIGO = "fhe_accel/lab/bench/lattigo"
 SIMULATORS = {"iverilog": "ICARUS", "verilator": "VERILATOR"}
 
 
@@ -109,11 +110,15 @@ def full(session: nox.Session) -> None:
 @nox.session
 def peers(session: nox.Session) -> None:
     """Install the benchmark's peers, and run `fhe-accel bench`."""
-    session.install("-e", ".", "tenseal")
+    session.install("-e", ".", "tenseal", "phe", "sf-heu")
     if not conda():
-        session.error("APSI's wheel needs Python 3.10. Install micromamba, which can supply it.")
+        session.error("APSI and OpenFHE need Python 3.10. Install micromamba, which can supply it.")
     prefix = cache_folder(session) / "peers/apsi"
     if not (prefix / "bin/python").exists():
         conda_create(session, prefix, "python=3.10", "pip")
-    session.run(str(prefix / "bin/python"), "-m", "pip", "install", "apsi==0.1.2", external=True)
+    wheels = "apsi==0.1.2", "openfhe==1.6.1.0.22.4"
+    session.run(str(prefix / "bin/python"), "-m", "pip", "install", *wheels, external=True)
+    if shutil.which("go"):
+        program = str(prefix.with_name("lattigo"))
+        session.run("go", "build", "-C", LATTIGO, "-o", program, ".", external=True)
     session.run("fhe-accel", "bench", *session.posargs)

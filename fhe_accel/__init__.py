@@ -13,6 +13,7 @@ from .errors import (
     NoiseError,
     ParameterError,
     ProtocolError,
+    RangeError,
     SimulationError,
     ToolError,
 )
@@ -36,6 +37,7 @@ __all__ = [
     "NoiseError",
     "ParameterError",
     "ProtocolError",
+    "RangeError",
     "Ring",
     "SimulationError",
     "ToolError",

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
+from unittest import mock
 
 from amaranth.back import rtlil
 
@@ -28,9 +29,21 @@ def identifier(what: str, name: str) -> str:
     return name
 
 
+_emit_memory = rtlil.ModuleEmitter.emit_memory
+
+
+def _emit_without_content(emitter: Any, index: int, cell: Any) -> None:
+    """Amaranth takes microseconds for each bit of an initialiser that `to_rtlil` would remove."""
+    if UNINITIALISED in cell.attributes:
+        cell.init = ()
+    _emit_memory(emitter, index, cell)
+
+
 def to_rtlil(name: str, component: Any) -> str:
     """Amaranth initialises every memory. Those marked as plain RAM lose that here."""
-    modules = re.split(r"(?m)^(?=module )", rtlil.convert(component, name=name, emit_src=False))
+    with mock.patch.object(rtlil.ModuleEmitter, "emit_memory", _emit_without_content):
+        text = rtlil.convert(component, name=name, emit_src=False)
+    modules = re.split(r"(?m)^(?=module )", text)
     for number, module in enumerate(modules):
         for memory in re.findall(rf"attribute \\{UNINITIALISED} 1\n\s*memory .* \\(\S+)\n", module):
             owner = re.escape(f'    parameter \\MEMID "\\\\{memory}"\n')
