@@ -1,22 +1,22 @@
 """CKKS's keys: generation, encryption, decryption and storage."""
 
-import hashlib
 import json
 import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 
-from ... import files, kernels, progress
+from ... import kernels, progress
 from ...container import Reader, Writer
-from ...errors import InputError, MismatchError, MissingKeyError, NoiseError, ParameterError
+from ...errors import InputError, MissingKeyError, NoiseError, ParameterError
 from ...kernels import Array, slots
 from ...kernels.placeholder import has_values, placeholder
 from ...numbers import integer
 from ...ring.sampling import ERROR_VARIANCE, Source, Stream
+from ..rlwe import Seeded
+from ..rlwe.stored import PublicIdentity, StoredKey
 from . import encoder
 from .bootstrapping import Bootstrapper, Circuit, sparse_gadget
 from .ciphertext import Ciphertext
@@ -29,35 +29,13 @@ from .switching import Samples, Secret, sparse_coefficients, transform_small
 _WRAP_MARGIN_BITS = 8
 
 
-class _Key:
+class _Key(StoredKey[Parameters]):
     """What both keys do alike."""
 
-    KIND: str
-    parameters: Parameters
-
-    def _write(self, writer: Writer) -> Writer:
-        raise NotImplementedError
-
-    @classmethod
-    def _read(cls, reader: Reader, parameters: Parameters) -> Self:
-        raise NotImplementedError
+    PARAMETERS = Parameters
 
     def to_bytes(self) -> bytes:
         return self._write(Writer(self.KIND, **self.parameters.stored())).to_bytes()
-
-    def save(self, path: files.PathLike) -> None:
-        """Write the key atomically. Only its owner can read a secret key's file."""
-        files.write_bytes(path, self.to_bytes(), secret=isinstance(self, SecretKey))
-
-    @classmethod
-    def from_bytes(cls, content: bytes, *, allow_insecure: bool = False) -> Self:
-        reader = Reader(content, cls.KIND)
-        return cls._read(reader, Parameters.read(reader, allow_insecure=allow_insecure))
-
-    @classmethod
-    def load(cls, path: files.PathLike, *, allow_insecure: bool = False) -> Self:
-        reader = Reader.load(path, cls.KIND)
-        return cls._read(reader, Parameters.read(reader, allow_insecure=allow_insecure))
 
     def _message(
         self, values: Any, bound: float | None, error: float
@@ -89,7 +67,7 @@ class _Key:
         }
 
 
-class PublicKey(_Key):
+class PublicKey(_Key, PublicIdentity):
     """Encrypts, and holds the keys that evaluation and bootstrapping need. It cannot decrypt."""
 
     KIND = "CKKS public key"
@@ -97,7 +75,7 @@ class PublicKey(_Key):
     def __init__(
         self,
         parameters: Parameters,
-        encryption: Samples,
+        encryption: Seeded,
         relinearisation: Samples,
         substitutions: Mapping[int, tuple[int, Samples]],
         bootstrapper: Bootstrapper | None,
@@ -113,21 +91,6 @@ class PublicKey(_Key):
 
     def __repr__(self) -> str:
         return f"<CKKS public key {self.identity}: degree {self.parameters.degree}>"
-
-    @cached_property
-    def identity(self) -> str:
-        """A fingerprint, which every ciphertext under this key carries."""
-        body = self._encryption.parts[0].astype("<u4").tobytes()
-        return hashlib.sha256(self._encryption.seed + body).hexdigest()[:16]
-
-    def require_identity(self, identity: str) -> None:
-        if identity != self.identity:
-            raise MismatchError(f"The keys differ: {self.identity} against {identity:.32}.")
-
-    def require_same(self, other: "PublicKey") -> None:
-        if other is not self:
-            self.parameters.require_equal(other.parameters)
-            self.require_identity(other.identity)
 
     def relinearisation_key(self, level: int) -> Array:
         return self._relinearisation.at(self.parameters.at(level))
@@ -211,7 +174,7 @@ class PublicKey(_Key):
                 switching_key("from_sparse", parameters.top),
             )
         extended = parameters.at(parameters.levels).gadget.extended
-        encryption = Samples.read(reader, "encryption", extended, (), degree)
+        encryption = Seeded.read(reader, "encryption", extended, (), degree)
         relinearisation = switching_key("relinearisation", parameters.top)
         return cls(parameters, encryption, relinearisation, substitutions, bootstrapper)
 
@@ -220,6 +183,7 @@ class SecretKey(_Key):
     """Decrypts, and encrypts with less error and half the stored size. It carries `public`."""
 
     KIND = "CKKS secret key"
+    IS_SECRET = True
 
     def __init__(
         self, coefficients: Array, public: PublicKey, source: Source | None = None
@@ -360,7 +324,7 @@ def keygen(
     zero = np.zeros((len(extended), degree), np.uint32)
     public = PublicKey(
         parameters,
-        secret.encrypt(extended, zero, root.derive("public key")),
+        secret.encrypt(extended, zero, root.derive("public key")).seeded,
         switching_key(secret.squared(), secret, parameters.top, "relinearisation"),
         substitutions,
         bootstrapper,

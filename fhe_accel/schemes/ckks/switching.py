@@ -28,8 +28,12 @@ class Samples:
         """The view of a switching key that serves one level."""
         return self.parts[level.key_digits, :, level.key_limbs]
 
+    @property
+    def seeded(self) -> rlwe.Seeded:
+        return rlwe.Seeded(self.basis, self.seed, self.parts[..., 0, :, :])
+
     def write(self, writer: Writer, name: str) -> Writer:
-        return rlwe.Seeded(self.basis, self.seed, self.parts[..., 0, :, :]).write(writer, name)
+        return self.seeded.write(writer, name)
 
     @classmethod
     def read(
