@@ -34,7 +34,7 @@ _AREAS = {
 _TOTALS = 42, 43, 71, 75, 43
 _NOTES = {
     "MM Engine": "Numbers wait between stages in LUT RAM, not in registers, and Yosys leaves the "
-    "sums of the DSPs' partial products in LUTs.",
+    "sums of the DSPs' partial products in LUTs. It also cuts a block product into more DSPs.",
     "Pre-Computed Table": "One copy with one read port serves all the engines. Yosys is not asked "
     "to use URAM.",
     "CSPRNG": "The sponge alone, at a round a cycle, with no RAM.",
@@ -141,7 +141,7 @@ def engine_speed() -> Cells:
 
 
 def engine_efficiency() -> Cells:
-    note = "DSPs by Yosys, not Vivado. It tiles unsigned products in 26 by 17 bits, not 27 by 18."
+    note = "DSPs by Yosys, not Vivado. It cuts a block product into more DSPs: see the radix table."
     dsp = _figures("MM Engine")[-1]
     rate = CLOCK_MHZ * 1e6 / engine_interval(WIDTH) / dsp
     return {
