@@ -26,6 +26,11 @@ def _slot_places(degree: int) -> Array:
     return bit_reversal(degree)[np.concatenate([exponents, 2 * degree - exponents]) // 2]
 
 
+@cache
+def _slot_order(degree: int) -> Array:
+    return np.argsort(_slot_places(degree))
+
+
 def checked_values(parameters: Parameters, values: Any, reduce: bool = False) -> Array:
     """Users' integers as residues modulo t, in their own shape."""
     array, t = integer_array(values, "A BFV plaintext"), parameters.plain_modulus
@@ -53,7 +58,7 @@ def fill_slots(parameters: Parameters, values: Array) -> Array:
 
 def encode(parameters: Parameters, slots: Array) -> Array:
     """`[..., slot]` residues as plaintexts."""
-    ordered = slots.take(np.argsort(_slot_places(parameters.degree)), axis=-1)
+    ordered = slots.take(_slot_order(parameters.degree), axis=-1)
     return kernels.intt(parameters.plain_basis, ordered[..., np.newaxis, :])
 
 

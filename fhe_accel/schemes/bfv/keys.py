@@ -1,15 +1,13 @@
 """BFV's keys: generation, encryption, decryption and storage."""
 
-import hashlib
 import json
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 
-from ... import files, kernels
+from ... import kernels
 from ...container import Reader, Writer
 from ...errors import InputError, MismatchError, MissingKeyError, ParameterError
 from ...kernels import Array
@@ -18,40 +16,16 @@ from ...ring import Ring
 from ...ring.sampling import Source, Stream
 from ...ring.values import centred_integers, first_outside, integer_array
 from .. import rlwe
+from ..rlwe.stored import PublicIdentity, StoredKey
 from . import encoder
 from .ciphertext import Ciphertext, rotation_exponent
 from .parameters import Parameters
 
 
-class _Key:
+class _Key(StoredKey[Parameters]):
     """What both keys do alike."""
 
-    KIND: str
-    parameters: Parameters
-
-    def _write(self, writer: Writer) -> Writer:
-        raise NotImplementedError
-
-    @classmethod
-    def _read(cls, reader: Reader, parameters: Parameters) -> Self:
-        raise NotImplementedError
-
-    def to_bytes(self) -> bytes:
-        return self._write(Writer(self.KIND, **self.parameters.fields())).to_bytes()
-
-    def save(self, path: files.PathLike) -> None:
-        """Write the key atomically. Only its owner can read a secret key's file."""
-        files.write_bytes(path, self.to_bytes(), secret=isinstance(self, SecretKey))
-
-    @classmethod
-    def from_bytes(cls, content: bytes, *, allow_insecure: bool = False) -> Self:
-        reader = Reader(content, cls.KIND)
-        return cls._read(reader, Parameters.read(reader, allow_insecure=allow_insecure))
-
-    @classmethod
-    def load(cls, path: files.PathLike, *, allow_insecure: bool = False) -> Self:
-        reader = Reader.load(path, cls.KIND)
-        return cls._read(reader, Parameters.read(reader, allow_insecure=allow_insecure))
+    PARAMETERS = Parameters
 
     def _phase_of(self, values: Any, reduce: bool) -> tuple[Array, tuple[int, ...]]:
         parameters = self.parameters
@@ -60,7 +34,7 @@ class _Key:
         return encoder.to_phase(parameters, parameters.lattice.basis, plaintext), residues.shape
 
 
-class PublicKey(_Key):
+class PublicKey(_Key, PublicIdentity):
     """Encrypts, and holds the keys that evaluation needs. It cannot decrypt."""
 
     KIND = "BFV public key"
@@ -81,21 +55,6 @@ class PublicKey(_Key):
 
     def __repr__(self) -> str:
         return f"<BFV public key {self.identity}: degree {self.parameters.degree}>"
-
-    @cached_property
-    def identity(self) -> str:
-        """A fingerprint, which every ciphertext under this key carries."""
-        body = self._encryption.body.astype("<u8").tobytes()
-        return hashlib.sha256(self._encryption.seed + body).hexdigest()[:16]
-
-    def require_identity(self, identity: str) -> None:
-        if identity != self.identity:
-            raise MismatchError(f"The keys differ: {self.identity} against {identity:.32}.")
-
-    def require_same(self, other: "PublicKey") -> None:
-        if other is not self:
-            self.parameters.require_equal(other.parameters)
-            self.require_identity(other.identity)
 
     def relinearisation_key(self) -> rlwe.Seeded:
         if self._relinearisation is None:
@@ -155,7 +114,7 @@ class PublicKey(_Key):
 class SecretKey(_Key):
     """Decrypts, and encrypts with less noise and half the stored size. It carries `public`."""
 
-    KIND = "BFV secret key"
+    KIND, IS_SECRET = "BFV secret key", True
 
     def __init__(
         self, secret: rlwe.Secret, public: PublicKey, source: Source | None = None
