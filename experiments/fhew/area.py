@@ -29,6 +29,10 @@ def _compared(width: int, degree: int) -> dict[tuple[str, str], Value]:
     }
 
 
+def papers() -> dict[tuple[str, str], Value]:
+    return _compared(54, 2048)
+
+
 def narrow() -> dict[tuple[str, str], Value]:
     """Just large enough for STD128_AP."""
     return _compared(27, 1024)
@@ -41,10 +45,13 @@ SYMMETRY = Table(
         Printed(
             row,
             column,
-            23 if row.startswith("LUT") and column == "Saving" else None,
+            23 if (row, column) == ("LUT, 54 bits", "Saving") else None,
             "%" if column == "Saving" else row.partition(",")[0],
         )
-        for row, column in _places(27)
+        for row, column in _places(54) + _places(27)
     ],
-    experiments=[Experiment(narrow, _places(27), full=True)],
+    experiments=[
+        Experiment(papers, _places(54), full=True),
+        Experiment(narrow, _places(27), full=True),
+    ],
 )
