@@ -147,14 +147,18 @@ def test_damage_is_refused_and_never_answered(copy):
 
 def test_what_is_no_database_is_left_alone(tmp_path):
     source = write(tmp_path / "ids.csv", [1])
+    (tmp_path / "manifest").write_text("a list of my own")
     for target in (source, tmp_path):
         with pytest.raises(fa.InputError, match="is no database"):
             service.prepare(source, target)
     (tmp_path / "db.partial").mkdir()
-    (tmp_path / "db.partial/notes").write_text("mine")
+    (tmp_path / "db.partial/database.csv").write_text("mine")
     with pytest.raises(fa.InputError, match="in the way"):
         service.prepare(source, tmp_path / "db")
-    assert (source.read_text(), (tmp_path / "db.partial/notes").read_text()) == ("id\n1\n", "mine")
+    assert (source.read_text(), (tmp_path / "db.partial/database.csv").read_text()) == (
+        "id\n1\n",
+        "mine",
+    )
 
 
 @pytest.mark.parametrize("work", ["prepare", "update"])
@@ -180,6 +184,8 @@ def test_a_crash_at_any_write_harms_nothing_and_resumes(work, copy, tmp_path, mo
         with pytest.raises(KeyboardInterrupt):
             run(iter(range(allowed)))
         assert service.Database.open(copy).manifest() == old.manifest()
+    with pytest.raises(fa.InputError, match="no column"):
+        service.update(copy, add=source, columns=["mistyped"])
     hashed.clear()
     assert (run(iter(range(1))).items, hashed) == (new, [])
     assert held(copy) == list(range(360 - new, 360))

@@ -27,7 +27,7 @@ from ...workers import Workers
 from .. import bounds, hashing, table
 from ..inputs import labels_of
 from ..labels import MAX_LABEL_BYTES
-from ..parameters import MAX_RECEIVER_SIZE, PARTITION_LOG2, Parameters
+from ..parameters import MAX_RECEIVER_SIZE, MAX_SENDER_SIZE, PARTITION_LOG2, Parameters
 from ..planner import choose_parameters
 from ..presets import PAPER_SLICES
 from ..sender import sealed_entries
@@ -49,7 +49,8 @@ def stored_parameters(
     items: int, capacity: int | None, query_size: int | None, **options: Any
 ) -> Parameters:
     """By default a database has room for an eighth more items, and takes 256 to 4,096 a query."""
-    capacity = items + items // 8 + 64 if capacity is None else integer("capacity", capacity, 1)
+    roomy = max(items, min(items + items // 8 + 64, MAX_SENDER_SIZE))
+    capacity = roomy if capacity is None else integer("capacity", capacity, 1)
     query_size = min(max(items, 256), 4096) if query_size is None else query_size
     integer("The query size", query_size, 1, MAX_RECEIVER_SIZE)
     if options.get("encryption") in PAPER_SLICES:

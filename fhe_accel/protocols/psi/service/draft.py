@@ -2,6 +2,7 @@
 
 import fcntl
 import os
+import re
 import shutil
 import struct
 from collections.abc import Iterator
@@ -9,12 +10,21 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from .... import files
-from ....container import Reader, Writer
+from ....container import MAGIC, Reader, Writer
 from ....errors import Error, InputError
 from .database import MANIFEST, STORED_NAME, Database, Partition, Stored
 
 _JOB, _DONE = "PSI job", "PSI finished partition"
 _SPAN = struct.Struct("<QQ")
+_OWN_NAME = re.compile(r"\.?(job|batch-(add|remove)-\d+|done-\d+|database)(\.[0-9a-f]{8}\.tmp)?")
+
+
+def _has_manifest(folder: Path) -> bool:
+    """A damaged database may be replaced, and a stranger's file of that name may not."""
+    if not (folder / MANIFEST).is_file():
+        return False
+    with files.reading(folder / MANIFEST) as file:
+        return bool(file.read(len(MAGIC)) == MAGIC)
 
 
 class Draft:
@@ -22,7 +32,7 @@ class Draft:
 
     def __init__(self, target: Path) -> None:
         self.target, self.folder = target, target.with_name(f"{target.name}.partial")
-        self._data = self.folder / "database"
+        self._data, self._has_begun = self.folder / "database", False
 
     @classmethod
     @contextmanager
@@ -32,7 +42,7 @@ class Draft:
         is_free = not draft.target.exists() or (
             draft.target.is_dir() and not any(draft.target.iterdir())
         )
-        if not is_free and not (draft.target / MANIFEST).is_file():
+        if not is_free and not _has_manifest(draft.target):
             raise InputError(f"{target} exists, and is no database. Choose another name.")
         with ExitStack() as stack:
             try:
@@ -43,17 +53,19 @@ class Draft:
                 raise InputError(f"Another process is writing {target}.") from None
             except OSError as error:
                 raise InputError(f"Cannot write {draft.folder}: {error.strerror}.") from None
-            names = [path.name.lstrip(".") for path in draft.folder.iterdir()]
-            if not all(name.startswith(("job", "batch-", "done-", "database")) for name in names):
+            if not all(_OWN_NAME.fullmatch(path.name) for path in draft.folder.iterdir()):
                 raise InputError(f"{draft.folder} is in the way. Move it, or choose another name.")
             try:
                 yield draft
             except InputError:
-                draft.discard()  # The same input would fail again.
+                # This job would fail again. Another's work stays, in case the command was mistyped.
+                if draft._has_begun or not (draft.folder / "job").exists():
+                    draft.discard()
                 raise
 
     def resume(self, identity: str, key: int) -> int:
         """Keep what is here if it is the same job's. Returns that job's OPRF key, or else `key`."""
+        self._has_begun = True
         if (job := self.folder / "job").exists():
             earlier = Reader.load(job, _JOB)
             if earlier.field("identity", str) == identity:
