@@ -17,8 +17,6 @@ from .design import BENCH, HARNESS, Design
 from .simulator import Outcome, Simulator
 
 _FLAGS = ("-std=c++17", "-O2", "-DNDEBUG", "-w", "-shared", "-fPIC", "-fvisibility-inlines-hidden")
-#: The runtime forces every operation inline. Leaving that to the compiler halves a build.
-_FREE_INLINING = "-D__always_inline__=__unused__"
 _CYCLES_A_CALL = 20_000
 
 
@@ -28,7 +26,7 @@ def _library(design: Design, waves: bool) -> Path:
     # Folding a constant mask would turn one operation on words into many on bits.
     commands += ["flatten", "proc -noopt"]
     commands.append(f"write_cxxrtl -noproc {'-g3 -O4' if waves else '-g0'} design.cpp")
-    flags = [*_FLAGS, _FREE_INLINING, *(["-O0", "-DWAVES"] if waves else [])]
+    flags = [*_FLAGS, *(["-O0", "-DWAVES"] if waves else [])]
     flags += ["-DHAS_MEMORY"] if design.ports.memory else []
 
     def build(folder: Path) -> None:

@@ -1,8 +1,24 @@
 // Copies beats between memory and the bench (hdl/bench.py) under CXXRTL. It computes nothing.
+#include <algorithm>
+#include <cassert>
+#include <cstddef>
 #include <cstdint>
 #include <cstring>
+#include <functional>
+#include <iostream>
+#include <limits>
+#include <map>
+#include <memory>
+#include <sstream>
+#include <tuple>
+#include <type_traits>
+#include <vector>
 
+// CXXRTL forces every operation inline, and leaving that to the compiler halves a build. The
+// standard headers that it uses come first, because some of their functions need the attribute.
+#define __always_inline__ __unused__
 #include "design.cpp"
+#undef __always_inline__
 
 #ifdef WAVES
 #include <cxxrtl/cxxrtl_vcd.h>
