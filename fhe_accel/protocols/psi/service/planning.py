@@ -20,8 +20,9 @@ from .building import stored_parameters
 if TYPE_CHECKING:
     from ....accelerators import Accelerator
 
-#: An interpreter with NumPy and the package in it, and how many copies of its data a task holds.
-_BASE_BYTES, _PREPARING_COPIES, _SERVING_COPIES = 150e6, 3, 3
+#: An interpreter with the package in it, and the copies of its data that a task holds. The first
+#: two are fitted to measured peaks.
+_BASE_BYTES, _PREPARING_COPIES, _SERVING_COPIES = 150e6, 6, 3
 _TASKS_AT_ONCE = 4
 #: The Python objects of one item of the receiver.
 _ITEM_BYTES = 700
