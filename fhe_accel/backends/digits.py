@@ -38,6 +38,12 @@ class Digits(Backend):
         wide = x.astype(np.uint64 if q * p < 1 << 63 else object)
         return np.asarray((wide * p + q // 2) // q % p, target.dtype)
 
+    def centre_rounding(self, source: Basis, target: Basis, x: Array) -> Array:
+        half = source.product // target.product // 2
+        losses = (x[..., 1:].astype(np.int64) + half) % (2 * half) - half
+        body = (x[..., :1].astype(np.int64) + losses.sum(-1, keepdims=True) // 2) % source.product
+        return np.concatenate([body.astype(source.dtype), x[..., 1:]], axis=-1)
+
     def lwe_key_switch(self, gadget: Gadget, x: Array, key: Array) -> Array:
         multiples, length = key.shape[2], key.shape[-1]
         entries = key.reshape(-1, multiples, length)

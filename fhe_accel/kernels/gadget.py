@@ -2,7 +2,7 @@
 
 An RLWE ciphertext is `[..., 2, limb, coefficient]`: a body and a mask, of phase body + mask s.
 These kernels take and give it in *working form*. That is NTT form modulo primes, and coefficients
-on the torus Z / 2^k, which has no NTT. Keys are always in NTT form over `Gadget.transform`.
+on the torus Z / 2^k, which has no NTT. Keys are in `Gadget.to_key_form`.
 Equation numbers are those of Wang et al. (docs/papers/fhew.md).
 """
 
@@ -16,7 +16,7 @@ from ..numbers import GOLDILOCKS, is_power_of_two
 from .basis import Array, Basis
 from .dispatch import composite, primitive
 from .placeholder import placeholder
-from .polynomial import add, automorphism, intt, multiply_accumulate, ntt
+from .polynomial import add, automorphism, intt, multiply_accumulate, ntt, scale
 from .rns import convert
 
 MAX_MODULUS_BITS = 62
@@ -94,8 +94,12 @@ class Gadget:
         return x if self.is_torus else ntt(self.basis, x)
 
     def to_key_form(self, x: Array) -> Array:
-        """From coefficients."""
-        return ntt(self.transform, convert(self.basis, self.transform, x) if self.is_torus else x)
+        """From coefficients. On the torus it is pre-scaled by the 1/N of the inverse NTT."""
+        if not self.is_torus:
+            return ntt(self.basis, x)
+        field = self.transform
+        lifted = ntt(field, convert(self.basis, field, x))
+        return scale(field, lifted, (pow(x.shape[-1], -1, GOLDILOCKS),), (0,))
 
 
 @primitive
@@ -144,7 +148,10 @@ def gadget_product(gadget: Gadget, x: Array, key: Array) -> Array:
     digits = ntt(field, decompose(gadget, x))
     digits = digits.reshape(*x.shape[:-3], 1, key.shape[-4], *digits.shape[-2:])
     total = multiply_accumulate(field, digits, key.swapaxes(-3, -4))
-    return convert(field, gadget.basis, intt(field, total)) if gadget.is_torus else total
+    if not gadget.is_torus:
+        return total
+    # The kernel `intt` divides by N, which the key has done already.
+    return convert(field, gadget.basis, intt(field, scale(field, total, (x.shape[-1],), (0,))))
 
 
 @composite

@@ -6,6 +6,7 @@ One is `[..., limb, 1 + n]`: a body and then a mask, whose phase is body + <mask
 import numpy as np
 
 from ..errors import MismatchError
+from ..numbers import is_power_of_two
 from .basis import Array, Basis
 from .dispatch import composite, primitive
 from .gadget import Gadget
@@ -28,6 +29,19 @@ def round_to_modulus(source: Basis, target: Basis, x: Array) -> Array:
     if len(source) != 1 or len(target) != 1 or x.shape[-2:-1] != (1,):
         raise MismatchError(f"Only single limbs are rounded, and this has the shape {x.shape}.")
     return placeholder(x.shape, target.dtype)
+
+
+@primitive
+def centre_rounding(source: Basis, target: Basis, x: Array) -> Array:
+    """Adds floor(sum_i e_i / 2) to the body, where rounding mask_i to `target` loses e_i.
+
+    Both moduli are powers of two, and e_i = ((mask_i + h) mod 2h) - h for h = q / 2p. A binary
+    secret's mean is 1/2, so this halves the variance that `round_to_modulus` then adds.
+    """
+    moduli = source.product, target.product
+    if not all(map(is_power_of_two, moduli)) or moduli[0] <= moduli[1] or x.shape[-2:-1] != (1,):
+        raise MismatchError(f"{x.shape} cannot be centred from {moduli[0]} to {moduli[1]}.")
+    return placeholder(x.shape, source.dtype)
 
 
 @primitive
