@@ -70,6 +70,17 @@ class Stream:
         ones: Array = np.bitwise_count(draws >> 2).sum(axis=0, dtype=np.int8)
         return ones - np.int8(ERROR_PAIRS)
 
+    def torus_errors(self, shape: tuple[int, ...], deviation_log2: float) -> Array:
+        """Gaussians on the unit torus, rounded to 32-bit words. Box and Muller's method."""
+        if active_backend().is_dry:
+            return placeholder(shape, np.uint32)
+        size = int(np.prod(shape))
+        words = np.frombuffer(self.read(16 * -(-size // 2)), "<u8").reshape(2, -1)
+        radii = np.sqrt(-2 * np.log((words[0] + 1.0) / 2.0**64)) * 2.0 ** (32 + deviation_log2)
+        angles = words[1] * (2 * np.pi / 2.0**64)
+        errors: Array = np.rint(np.concatenate([radii * np.cos(angles), radii * np.sin(angles)]))
+        return errors[:size].astype(np.int64).astype(np.uint32).reshape(shape)
+
 
 class Source:
     """Hands out a fresh stream at each call: in a fixed order if seeded, else from the system."""

@@ -1,4 +1,4 @@
-"""The 128-bit limits on log2(QP) for ring LWE with a uniform ternary secret."""
+"""Published bounds for 128-bit security, and each kind of lattice instance against them."""
 
 import math
 from dataclasses import dataclass
@@ -97,3 +97,45 @@ class LweSecurity:
     @property
     def is_secure(self) -> bool:
         return self.margin_bits >= 0
+
+
+#: Zama's fits to the lattice estimator for binary secrets, by bits of security: the least log2 of
+#: the errors' deviation on the unit torus is the first number, plus the second for each dimension.
+ZAMA_CURVES = {128: (2.676, -0.025697), 132: (2.6574, -0.024891)}
+_ZAMA_LEAST_DIMENSION = 450
+#: The curves hold while the deviation is at least four units of a 32-bit word's last place.
+_ZAMA_LEAST_NOISE_LOG2 = -30
+
+
+@dataclass(frozen=True, kw_only=True)
+class BinarySecurity:
+    """An LWE or ring LWE instance on the 32-bit torus, with a binary secret."""
+
+    dimension: int
+    noise_log2: float
+
+    def _margin(self, bits: int) -> float:
+        if self.dimension < _ZAMA_LEAST_DIMENSION:
+            return self.noise_log2
+        start, slope = ZAMA_CURVES[bits]
+        return self.noise_log2 - max(start + slope * self.dimension, _ZAMA_LEAST_NOISE_LOG2)
+
+    @property
+    def source(self) -> str:
+        if self.dimension < _ZAMA_LEAST_DIMENSION:
+            return f"no bound covers dimension {self.dimension}"
+        return "Zama's curve, 128 bits, binary secret"
+
+    @property
+    def margin_bits(self) -> float:
+        """By how many bits the errors could shrink. Negative means insecure."""
+        return self._margin(128)
+
+    @property
+    def is_secure(self) -> bool:
+        return self.margin_bits >= 0
+
+    @property
+    def meets_132_bit_curve(self) -> bool:
+        """The curve to which tfhe-rs holds its own parameters."""
+        return self._margin(132) >= 0

@@ -1,7 +1,6 @@
 """FHEW's keys: generation, encryption, decryption and storage."""
 
 import json
-import os
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -18,7 +17,7 @@ from ...ring.sampling import ERROR_VARIANCE, Source, Stream
 from ...ring.values import first_outside, integer_array, small_to_residues
 from .. import rlwe
 from ..rlwe.lwe import LweSecret
-from ..rlwe.stored import PublicIdentity, StoredKey
+from ..rlwe.stored import PublicIdentity, StoredKey, require_memory
 from .bootstrapping import BootstrappingKey
 from .ciphertext import Ciphertext, checked_bits
 from .parameters import Parameters
@@ -154,13 +153,7 @@ class Keys:
 
 
 def _require_memory(parameters: Parameters) -> None:
-    needed = parameters.key_sizes.in_memory
-    installed = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
-    if needed > installed and not kernels.active_backend().is_dry:
-        raise ParameterError(
-            f"These keys take {needed / 1e9:.1f} GB, and this machine has {installed / 1e9:.1f}. "
-            'Use a smaller radix, or accumulator="ginx".'
-        )
+    require_memory(parameters.key_sizes.in_memory, 'Use a smaller radix, or accumulator="ginx".')
 
 
 def keygen(

@@ -49,9 +49,13 @@ class SeededLwe:
 
 
 class LweSecret:
-    """A vector s of small integers. An RLWE secret's coefficients decrypt its extracted samples."""
+    """A vector s of small integers. An RLWE secret's coefficients decrypt its extracted samples.
 
-    def __init__(self, coefficients: Array) -> None:
+    With `noise_log2` it encrypts on the torus, with Gaussian errors of that deviation.
+    """
+
+    def __init__(self, coefficients: Array, noise_log2: float | None = None) -> None:
+        self._noise_log2 = noise_log2
         self.coefficients = coefficients.astype(np.int8)
         self.coefficients.setflags(write=False)
 
@@ -62,7 +66,10 @@ class LweSecret:
     def encrypt(self, basis: Basis, messages: Array, stream: Stream) -> SeededLwe:
         """Ciphertexts of phase message + error, for `[limb, ciphertext]` messages."""
         seed, count = stream.derive("mask").read(SEED_BYTES), messages.shape[-1]
-        errors = small_to_residues(basis, stream.derive("error").errors((count,)))
+        if self._noise_log2 is None:
+            errors = small_to_residues(basis, stream.derive("error").errors((count,)))
+        else:
+            errors = stream.derive("error").torus_errors((1, count), self._noise_log2)
         masked = self._inner_products(basis, _masks(basis, seed, len(self.coefficients), count))
         bodies = kernels.subtract(basis, kernels.add(basis, messages, errors), masked)
         return SeededLwe(basis, len(self.coefficients), seed, bodies)

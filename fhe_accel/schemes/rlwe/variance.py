@@ -16,7 +16,8 @@ def digit_energy(gadget: Gadget) -> float:
     return sum((values**2 + 2) / 12 for values in _digit_ranges(gadget))
 
 
-def _skipped(gadget: Gadget) -> float:
+def skipped(gadget: Gadget) -> float:
+    """Of rounding one coefficient's lowest bits away."""
     return float(4**gadget.skipped_bits - 1) / 12
 
 
@@ -27,8 +28,8 @@ def rounding(dimension: int) -> float:
 
 def external_product(gadget: Gadget, degree: int, *, message_energy: float = 1) -> float:
     """By a fresh RGSW ciphertext. `message_energy` is the mean squared norm of its message."""
-    skipped = message_energy * _skipped(gadget) * 12 * rounding(degree)
-    return 2 * degree * digit_energy(gadget) * ERROR_VARIANCE + skipped
+    lost = message_energy * skipped(gadget) * 12 * rounding(degree)
+    return 2 * degree * digit_energy(gadget) * ERROR_VARIANCE + lost
 
 
 def key_switch(gadget: Gadget, dimension: int, multiples: int = 1) -> float:
@@ -36,7 +37,7 @@ def key_switch(gadget: Gadget, dimension: int, multiples: int = 1) -> float:
     energy = digit_energy(gadget)
     if multiples > 1:
         energy = sum(1 - 1 / values for values in _digit_ranges(gadget))
-    return dimension * (energy * ERROR_VARIANCE + _skipped(gadget) * TERNARY_VARIANCE)
+    return dimension * (energy * ERROR_VARIANCE + skipped(gadget) * TERNARY_VARIANCE)
 
 
 def tail_log2(margin: float, variance: float) -> float:

@@ -1,0 +1,209 @@
+"""One sample's worth of value, with its public range and its noise, and the tables applied to it.
+
+Everything here is written on four operations, which are those of the instruction set. So the same
+checked arithmetic computes on samples, and compiles to programs.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from ...errors import NoiseError, RangeError
+from ...kernels import Array
+from ...kernels.torus import TORUS
+from .parameters import Parameters
+
+Function = Callable[[int], int]
+
+
+def words_of(values: Any, factor: int = 1) -> Array:
+    """Integers of any size, times a factor, as words of the torus."""
+    return np.asarray(np.asarray(values, object) * factor % TORUS.product, object).astype(np.uint32)
+
+
+def test_vector(parameters: Parameters, low: int, words: Sequence[int]) -> Array:
+    """The noiseless RLWE ciphertext that takes the value `low` + i to the phase `words[i]`.
+
+    It takes at most `parameters.size` words. Half a turn on, each comes out negated.
+    """
+    size, degree = parameters.size, parameters.degree
+    table, places = np.zeros(2 * size, np.uint32), low % (2 * size) + np.arange(len(words))
+    table[places % (2 * size)] = words_of(words)
+    table[(places + size) % (2 * size)] = words_of(words, -1)
+    body = table[(np.arange(degree) * size + degree // 2) // degree]
+    return np.stack([body, np.zeros_like(body)])[:, np.newaxis]
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Block(ABC):
+    """A value z from `low` to `high`, whose phase is z `step` plus an error.
+
+    The deviations of a sum's terms add up. That is an upper bound, whatever they share.
+    """
+
+    parameters: Parameters
+    low: int
+    high: int
+    #: Of the error, on the unit torus.
+    deviation: float
+
+    @abstractmethod
+    def _added(self, other: Self, negate: bool) -> Self:
+        """With another's phase added or subtracted. These four leave range and noise alone."""
+
+    @abstractmethod
+    def _scaled(self, factors: Array) -> Self:
+        """With the phase multiplied by these words."""
+
+    @abstractmethod
+    def _shifted(self, words: Array) -> Self:
+        """With these words added to the phase."""
+
+    @classmethod
+    @abstractmethod
+    def _bootstrapped(cls, blocks: Sequence[Self], test_vectors: Sequence[Array]) -> list[Self]:
+        """Each block through its test vector."""
+
+    @property
+    def count(self) -> int:
+        """How many values it may hold."""
+        return self.high - self.low + 1
+
+    @property
+    def is_wide(self) -> bool:
+        """Whether it may have spent the padding bit."""
+        return self.count > self.parameters.size
+
+    def within(self, low: int, high: int) -> Self:
+        """With a narrower range, which the caller knows to hold."""
+        return replace(self, low=max(low, self.low), high=min(high, self.high))
+
+    def _stating(self, low: int, high: int, deviation: float) -> Self:
+        parameters = self.parameters
+        if high - low >= 2 * parameters.size:
+            raise RangeError(
+                f"The result may be from {low} to {high}, and one sample of these parameters "
+                f"tells only {2 * parameters.size} values apart."
+            )
+        # Decryption has no modulus switch, so it takes that much more noise than a lookup.
+        if deviation**2 > parameters.max_deviation**2 + parameters.noise.modulus_switch:
+            raise NoiseError(self._too_noisy("decrypt", deviation))
+        return replace(self, low=low, high=high, deviation=deviation)
+
+    def _too_noisy(self, purpose: str, deviation: float) -> str:
+        parameters = self.parameters
+        return (
+            f"This value is too noisy to {purpose}: it has {deviation / parameters.deviation:.1f} "
+            f"times the deviation of a lookup's result, and these parameters allow "
+            f"{parameters.max_deviation / parameters.deviation:.1f} for a lookup. Use a preset."
+        )
+
+    def plus(self, other: Self) -> Self:
+        low, high = self.low + other.low, self.high + other.high
+        return self._added(other, False)._stating(low, high, self.deviation + other.deviation)
+
+    def minus(self, other: Self) -> Self:
+        low, high = self.low - other.high, self.high - other.low
+        return self._added(other, True)._stating(low, high, self.deviation + other.deviation)
+
+    def times(self, factors: Any) -> Self:
+        """By a public integer, or an array of them."""
+        least, most = extremes(factors)
+        if np.ndim(factors) == 0 and least == 1:
+            return self
+        low, high = product_range((self.low, self.high), (least, most))
+        deviation = self.deviation * min(max(most, -least), TORUS.product)
+        return self._scaled(words_of(factors))._stating(low, high, deviation)
+
+    def shifted(self, amounts: Any) -> Self:
+        """Plus a public integer, or an array of them."""
+        least, most = extremes(amounts)
+        if np.ndim(amounts) == 0 and least == 0:
+            return self
+        moved = self._shifted(words_of(amounts, self.parameters.step))
+        return moved._stating(self.low + least, self.high + most, self.deviation)
+
+    def constant(self, values: Any) -> Self:
+        """Public values, as a noiseless block."""
+        return self.times(0).shifted(values)
+
+    @classmethod
+    def _through(cls, jobs: Sequence[tuple[Self, Sequence[int]]]) -> list[Self]:
+        """Bootstraps each block to the phases that are listed for its first values."""
+        for block, _ in jobs:
+            if block.deviation > block.parameters.max_deviation:
+                raise NoiseError(block._too_noisy("look up", block.deviation))
+        vectors = [test_vector(block.parameters, block.low, words) for block, words in jobs]
+        results = cls._bootstrapped([block for block, _ in jobs], vectors) if jobs else []
+        return [replace(result, deviation=result.parameters.deviation) for result in results]
+
+    def upper_half(self, weight: int) -> Self:
+        """`weight` if a wide block's value is `size` or more above `low`, and else 0."""
+        half = weight * self.parameters.step // 2
+        [sign] = self._through([(self, [-half] * self.parameters.size)])
+        return sign._shifted(words_of(half))._stating(0, weight, sign.deviation)
+
+    def folded(self) -> Self:
+        """A wide block's value, less `size` if it is in the upper half."""
+        size = self.parameters.size
+        upper = self.upper_half(size)
+        deviation = self.deviation + upper.deviation
+        return self._added(upper, True)._stating(self.low, self.low + size - 1, deviation)
+
+    @classmethod
+    def look_up(cls, jobs: Sequence[tuple[Self, Function]]) -> list[Self]:
+        """Each function of its block, in one batch.
+
+        A test vector is negated half a turn on. So a wide block takes two: one for half the
+        difference of f across that half turn, and one on the folded value for half the sum.
+        """
+        parts: list[tuple[Self, Sequence[int]]] = []
+        ranges = []
+        for block, function in jobs:
+            size, step = block.parameters.size, block.parameters.step
+            table = [function(value) for value in range(block.low, block.high + 1)]
+            ranges.append((min(table), max(table)))
+            if not block.is_wide:
+                parts.append((block, [entry * step for entry in table]))
+                continue
+            upper = table[size:] + table[len(table) - size : size]
+            pairs = list(zip(table[:size], upper, strict=True))
+            parts.append((block, [(a - b) * step // 2 for a, b in pairs]))
+            parts.append((block.folded(), [(a + b) * step // 2 for a, b in pairs]))
+        outputs, results = iter(cls._through(parts)), []
+        for (block, _), (low, high) in zip(jobs, ranges, strict=True):
+            result = next(outputs)
+            if block.is_wide:
+                result = result._added(next(outputs), False)
+            results.append(result._stating(low, high, result.deviation * (1 + block.is_wide)))
+        return results
+
+    @classmethod
+    def difference(cls, function: Function, a: Self, b: Self, low: int, high: int) -> Self:
+        """f(a) - f(b), known to be from `low` to `high`. Each of the two may wrap around."""
+        step = a.parameters.step
+        first, second = cls._through(
+            [(x, [function(value) * step for value in range(x.low, x.high + 1)]) for x in (a, b)]
+        )
+        return first._added(second, True)._stating(low, high, 2 * first.deviation)
+
+    def mapped(self, function: Function) -> Self:
+        return self.look_up([(self, function)])[0]
+
+    @property
+    def refreshed_deviation(self) -> float:
+        return self.parameters.deviation * (1 + self.is_wide)
+
+
+def extremes(values: Any) -> tuple[int, int]:
+    """The least and the greatest of public integers."""
+    flat = np.asarray(values, object).reshape(-1)
+    return int(min(flat, default=0)), int(max(flat, default=0))
+
+
+def product_range(a: tuple[int, int], b: tuple[int, int]) -> tuple[int, int]:
+    corners = [x * y for x in a for y in b]
+    return min(corners), max(corners)

@@ -1,0 +1,230 @@
+"""TFHE's keys: generation, encryption, decryption and storage."""
+
+import json
+import math
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from ... import kernels
+from ...container import Reader, Writer
+from ...errors import InputError, NoiseError, ParameterError
+from ...kernels import Array
+from ...kernels.gadget import multiply_monomial
+from ...kernels.lwe import extract_sample
+from ...kernels.placeholder import has_values
+from ...kernels.torus import TORUS
+from ...numbers import integer
+from ...ring.sampling import TERNARY_VARIANCE, Source, Stream
+from ...ring.values import first_outside, integer_array
+from .. import rlwe
+from ..rlwe.lwe import LweSecret
+from ..rlwe.stored import PublicIdentity, StoredKey, require_memory
+from . import digits
+from .block import words_of
+from .bootstrapping import BootstrappingKey, encrypt_in_ring, times_small
+from .ciphertext import Ciphertext
+from .parameters import Parameters
+from .sample import Sample
+
+
+class _Encryptor(StoredKey[Parameters], ABC):
+    @abstractmethod
+    def _encrypt_words(self, words: Array) -> tuple["PublicKey", Array, float]:
+        """The key, a sample for each of a list of phases, and the variance of their errors."""
+
+    def encrypt(self, values: Any, *, low: int = 0, high: int | None = None) -> Ciphertext:
+        """Encrypt an integer or an array of them, from `low` to `high`. That range is public.
+
+        By default it has as many values as a table. A larger one is held in digits.
+        """
+        parameters, numbers = self.parameters, integer_array(values, "The values")
+        low = integer("low", low)
+        high = low + parameters.size - 1 if high is None else integer("high", high, low)
+        if outside := first_outside(numbers, low, high):
+            place = f" at index {outside[0]}" if outside[0] else ""
+            raise InputError(
+                f"The value{place} is {outside[1]}, outside {low} to {high}. "
+                "Declare another range, with encrypt(values, low=..., high=...)."
+            )
+        if high - low < parameters.size:
+            return Ciphertext.of(self._sample(numbers, low, high))
+        count = digits.digit_count(parameters, low, high)
+        plain = digits.plain_digits(numbers.astype(object) - low, count)
+        limits = [min(digits.BASE - 1, high - low >> digits.DIGIT_BITS * i) for i in range(count)]
+        blocks = (self._sample(row, 0, most) for row, most in zip(plain, limits, strict=True))
+        return Ciphertext(low=low, high=high, blocks=tuple(blocks))
+
+    def _sample(self, values: Any, low: int, high: int) -> Sample:
+        words = words_of(values, self.parameters.step)
+        key, rows, variance = self._encrypt_words(words.reshape(-1))
+        return Sample(
+            parameters=self.parameters,
+            key=key,
+            parts=rows.reshape(*words.shape, *rows.shape[1:]),
+            low=low,
+            high=high,
+            deviation=math.sqrt(variance),
+        )
+
+
+class PublicKey(_Encryptor, PublicIdentity):
+    """Encrypts, and holds the keys that lookups need. It cannot decrypt."""
+
+    KIND, PARAMETERS = "TFHE public key", Parameters
+
+    def __init__(
+        self, encryption: rlwe.Seeded, bootstrapping: BootstrappingKey, source: Source | None = None
+    ) -> None:
+        self.parameters = bootstrapping.parameters
+        self.bootstrapping = bootstrapping.expanded()
+        self._encryption = encryption
+        self._source = source or Source()
+
+    def __repr__(self) -> str:
+        return f"<TFHE public key {self.identity}: {self.parameters.bits} bits>"
+
+    def _encrypt_words(self, words: Array) -> tuple["PublicKey", Array, float]:
+        """In the ring, and then as a bootstrap ends."""
+        parameters, degree = self.parameters, self.parameters.degree
+        rows = [np.empty((0, 1, parameters.dimension + 1), np.uint32)]
+        for start in range(0, len(words), degree):
+            chunk, stream = words[start : start + degree], self._source.fresh()
+            masked = times_small(self._encryption.parts, stream.derive("blind").ternary((degree,)))
+            errors = stream.derive("error").torus_errors(masked.shape, parameters.ring_noise_log2)
+            message = np.pad(chunk, (0, degree - len(chunk)))[np.newaxis]
+            packed = rlwe.add_to_body(TORUS, kernels.add(TORUS, masked, errors), message)
+            each = multiply_monomial(TORUS, packed, -np.arange(len(chunk))[:, np.newaxis])
+            rows.append(self.bootstrapping.switch(extract_sample(TORUS, each)))
+        in_ring = (1 + degree * (TERNARY_VARIANCE + 1 / 2)) * parameters.ring_variance
+        return self, np.concatenate(rows), in_ring + parameters.noise.key_switch
+
+    def _write(self, writer: Writer) -> Writer:
+        return self.bootstrapping.write(self._encryption.write(writer, "encryption"))
+
+    @classmethod
+    def _read(cls, reader: Reader, parameters: Parameters) -> Self:
+        _require_memory(parameters)
+        encryption = rlwe.Seeded.read(reader, "encryption", TORUS, (), parameters.degree)
+        return cls(encryption, BootstrappingKey.read(reader, parameters))
+
+
+class SecretKey(_Encryptor):
+    """Decrypts, and encrypts faster and with less noise. It carries `public`."""
+
+    KIND, PARAMETERS, IS_SECRET = "TFHE secret key", Parameters, True
+
+    def __init__(self, secret: LweSecret, public: PublicKey, source: Source | None = None) -> None:
+        self.parameters = public.parameters
+        self.public = public
+        self._secret = secret
+        self._source = source or Source()
+
+    def __repr__(self) -> str:
+        return f"<TFHE secret key of public key {self.public.identity}>"
+
+    def coefficients(self) -> Array:
+        """The secret vector, in 0 and 1."""
+        return self._secret.coefficients
+
+    def _encrypt_words(self, words: Array) -> tuple[PublicKey, Array, float]:
+        seeded = self._secret.encrypt(TORUS, words[np.newaxis], self._source.fresh())
+        return self.public, seeded.parts, self.parameters.sample_variance
+
+    def phase(self, samples: Array) -> Array:
+        """The phases of `[..., 1 limb, 1 + n]` words, as words."""
+        return self._secret.phase(TORUS, samples)
+
+    def _decoded(self, x: Ciphertext) -> tuple[Array, Array]:
+        """For `[*shape, block]`: the nearest whole steps to each phase, and the error in words."""
+        if not isinstance(x, Ciphertext):
+            raise InputError(f"Expected a TFHE ciphertext, not a {type(x).__name__}.")
+        self.public.require_same(x.key)
+        step = self.parameters.step
+        raised = self.phase(x.coefficients()[..., np.newaxis, :]).astype(np.int64) + step // 2
+        return raised // step, raised % step - step // 2
+
+    def decrypt(self, x: Ciphertext) -> Any:
+        """The integers, in the shape that was encrypted."""
+        steps, size = self._decoded(x)[0], self.parameters.size
+        if not has_values(steps):
+            return steps[..., 0]
+        total = np.full(x.shape, x.low if len(x.blocks) > 1 else 0, object)
+        is_sound = True
+        for place, block in enumerate(x.blocks):
+            # Of the values with this phase, the one that is nearest to the range.
+            start = (block.low + block.high) // 2 - size + 1
+            values = np.asarray((steps[..., place].astype(object) - start) % (2 * size) + start)
+            is_sound &= not first_outside(values, block.low, block.high)
+            total += values.astype(object) * digits.BASE**place
+        if not self.parameters.approximate and (
+            not is_sound or first_outside(total, x.low, x.high)
+        ):
+            raise NoiseError(
+                f"This ciphertext holds no value from {x.low} to {x.high}: it is damaged, or under "
+                "another secret."
+            )
+        if not x.shape:
+            return int(total)
+        return total.astype(np.int64) if max(x.high, -x.low) < 1 << 62 else total
+
+    def noise(self, x: Ciphertext) -> Array:
+        """The measured error of each phase on the unit torus, as `[*shape, block]`."""
+        return self._decoded(x)[1] / TORUS.product
+
+    def _write(self, writer: Writer) -> Writer:
+        bits = self._secret.coefficients[np.newaxis]
+        return self.public._write(writer.put_residues("secret", [2], bits))
+
+    @classmethod
+    def _read(cls, reader: Reader, parameters: Parameters) -> Self:
+        bits = reader.get_residues("secret", [2], (), parameters.dimension)[0]
+        return cls(LweSecret(bits, parameters.noise_log2), PublicKey._read(reader, parameters))
+
+
+@dataclass(frozen=True)
+class Keys:
+    secret: SecretKey
+    public: PublicKey
+
+
+def _require_memory(parameters: Parameters) -> None:
+    sizes = parameters.key_sizes
+    # The native backend's own form of the bootstrapping key is twice the size of that key.
+    needed = sizes.public + 3 * sizes.bootstrapping + sizes.switching
+    require_memory(needed, "Use a smaller degree, or fewer digits.")
+
+
+def keygen(
+    parameters: Parameters, *, seed: int | None = None, allow_insecure: bool = False
+) -> Keys:
+    """Make a key pair. The `paper-` preset needs `allow_insecure`.
+
+    With a `seed`, the keys and their later encryptions are the same on every run and backend, so
+    they are for experiments only.
+    """
+    if not isinstance(parameters, Parameters):
+        raise ParameterError(
+            f'Expected tfhe.Parameters, such as tfhe.PRESETS["4bit"], not {parameters!r}.'
+        )
+    parameters.require_secure(allow_insecure or parameters.allow_insecure)
+    _require_memory(parameters)
+    # Two parameter sets under one seed must not share masks and errors.
+    root = Stream.root(seed).derive("tfhe", json.dumps(parameters.fields()))
+    secret = LweSecret(
+        root.derive("secret").below(2, (parameters.dimension,)), parameters.noise_log2
+    )
+    ring = root.derive("ring").below(2, (parameters.degree,)).astype(np.int8)
+    zero = np.zeros((1, parameters.degree), np.uint32)
+
+    def source(label: str) -> Source:
+        return Source(None if seed is None else root.derive(label))
+
+    public = PublicKey(
+        encrypt_in_ring(parameters, ring, zero, root.derive("public key")),
+        BootstrappingKey.generate(parameters, secret, ring, root.derive("bootstrapping")),
+        source("public encryption"),
+    )
+    return Keys(SecretKey(secret, public, source("secret encryption")), public)

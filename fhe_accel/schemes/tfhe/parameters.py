@@ -1,0 +1,260 @@
+"""TFHE's parameters: checked once, then immutable."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields
+from functools import cached_property
+from types import MappingProxyType
+from typing import Any, NamedTuple
+
+from ...container import Reader
+from ...errors import MismatchError, ParameterError
+from ...kernels.gadget import Gadget
+from ...kernels.torus import TORUS, Bootstrapping
+from ...numbers import integer
+from ...ring.ring import checked_degree
+from ...ring.security import BinarySecurity
+from ..rlwe import variance
+
+_MAX_DIMENSION = 4096
+#: Of one unit of the torus's last place, which rounding a Gaussian to a word adds.
+_WORD_VARIANCE = 2.0**-64 / 12
+
+
+class KeySizes(NamedTuple):
+    """In bytes. `public` is as stored, and the two keys in it are as expanded (Table 3)."""
+
+    secret: int
+    public: int
+    bootstrapping: int
+    switching: int
+    ciphertext: int
+
+
+class Noise(NamedTuple):
+    """The predicted variance that each step of a bootstrap adds, on the unit torus."""
+
+    blind_rotation: float
+    key_switch: float
+    modulus_switch: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class Parameters:
+    """The defaults are the preset `4bit`. The paper's symbols are in brackets.
+
+    A table has `bits` (P) of input, beneath a padding bit. A sample has a binary secret of
+    `dimension` (n), and errors of deviation 2^`noise_log2` (alpha). The bootstrapping key is in
+    the ring of `degree` (N) with errors of 2^`ring_noise_log2`, and has `digits` (l) of
+    `digit_bits` (log Bg). The key switch has `switching_digits` (t) of `switching_digit_bits`.
+    `centred` halves the variance of the modulus switch.
+
+    No lookup runs that would fail more often than 2^-`failure_bits`. With `approximate`, noise is
+    never checked, and a result is only near the right one.
+
+    >>> Parameters().max_weight
+    5
+    """
+
+    bits: int = 4
+    dimension: int = 895
+    noise_log2: float = -19.6
+    degree: int = 2048
+    ring_noise_log2: float = -30.0
+    digit_bits: int = 7
+    digits: int = 3
+    switching_digit_bits: int = 2
+    switching_digits: int = 9
+    centred: bool = True
+    failure_bits: int = 64
+    approximate: bool = False
+    allow_insecure: bool = field(default=False, compare=False)
+
+    def __post_init__(self) -> None:
+        vars(self)["degree"] = checked_degree(self.degree)
+        ranges = {
+            "bits": (1, self.degree.bit_length() - 1),
+            "dimension": (1, _MAX_DIMENSION),
+            "failure_bits": (1, 1024),
+            **dict.fromkeys(("digit_bits", "switching_digit_bits"), (1, 16)),
+            **dict.fromkeys(("digits", "switching_digits"), (1, 32)),
+        }
+        for name, (low, high) in ranges.items():
+            vars(self)[name] = integer(name, getattr(self, name), low, high)
+        for name in ("noise_log2", "ring_noise_log2"):
+            value = getattr(self, name)
+            if not isinstance(value, int | float) or not -32 <= value <= -4:
+                raise ParameterError(f"{name} must be a number from -32 to -4, not {value!r}.")
+            vars(self)[name] = float(value)
+        for name in ("centred", "approximate"):
+            if not isinstance(getattr(self, name), bool):
+                raise ParameterError(f"{name} must be True or False, not {getattr(self, name)!r}.")
+        if 2 * self.digits * self.degree << self.digit_bits > 1 << 32:
+            raise ParameterError(
+                "Products would overflow the Goldilocks field. Use smaller digits."
+            )
+        self.require_secure(self.allow_insecure)
+        if self.failure_log2 > -self.failure_bits and not self.approximate:
+            source = max(Noise._fields, key=lambda name: getattr(self.noise, name))
+            raise ParameterError(
+                f"A lookup of {self.bits} bits would fail with probability "
+                f"2^{self.failure_log2:.0f}, and the limit is 2^-{self.failure_bits}. Most noise "
+                f"comes from the {source.replace('_', ' ')}. Use fewer bits, a larger degree or "
+                "more digits, or pass approximate=True."
+            )
+
+    @property
+    def size(self) -> int:
+        """The entries of a table. With the padding bit, a sample tells twice as many apart."""
+        return 1 << self.bits
+
+    @property
+    def step(self) -> int:
+        """The phase of the value 1, as a word."""
+        return 1 << 31 - self.bits
+
+    @cached_property
+    def layout(self) -> Bootstrapping:
+        return Bootstrapping(
+            Gadget.covering(TORUS, self.digit_bits, self.digits),
+            Gadget.covering(TORUS, self.switching_digit_bits, self.switching_digits),
+            self.centred,
+        )
+
+    @property
+    def security(self) -> BinarySecurity:
+        """The instance with the least margin: the samples', or the ring's if that is insecure."""
+        samples = BinarySecurity(dimension=self.dimension, noise_log2=self.noise_log2)
+        ring = BinarySecurity(dimension=self.degree, noise_log2=self.ring_noise_log2)
+        return ring if ring.margin_bits < min(0, samples.margin_bits) else samples
+
+    def require_secure(self, allow_insecure: bool) -> None:
+        weakest = self.security
+        if not weakest.is_secure and not allow_insecure:
+            raise ParameterError(
+                f"Errors of 2^{weakest.noise_log2:g} at dimension {weakest.dimension} are not "
+                f"known to give 128-bit security ({weakest.source}). Use the preset 4bit, or "
+                "pass allow_insecure=True, which gives up the secrecy of whatever is encrypted."
+            )
+
+    @cached_property
+    def noise(self) -> Noise:
+        n, degree = self.dimension, self.degree
+        gadget, switching = self.layout.gadget, self.layout.switching
+        errors = 2 * degree * variance.digit_energy(gadget) * self.ring_variance
+        skipped = (1 + degree / 2) * variance.skipped(gadget) / 4**32
+        switch = variance.digit_energy(switching) * self.sample_variance
+        return Noise(
+            blind_rotation=n * (errors + skipped / 2),
+            key_switch=degree * (switch + variance.skipped(switching) / 4**32 / 2),
+            modulus_switch=(n / (4 if self.centred else 2) + 1) / (48 * degree**2),
+        )
+
+    @property
+    def sample_variance(self) -> float:
+        return math.exp2(2 * self.noise_log2) + _WORD_VARIANCE
+
+    @property
+    def ring_variance(self) -> float:
+        return math.exp2(2 * self.ring_noise_log2) + _WORD_VARIANCE
+
+    @property
+    def deviation(self) -> float:
+        """Of a lookup's result, on the unit torus."""
+        return math.sqrt(self.noise.blind_rotation + self.noise.key_switch)
+
+    def failure_at(self, deviation: float) -> float:
+        """log2 of the predicted chance that a lookup is wrong, for an input of this deviation."""
+        # An entry is an even number of coefficients wide, so one side is half of one shorter.
+        coefficients = max(self.degree / self.size - 1, 1) / 2
+        total = deviation**2 + self.noise.modulus_switch
+        return variance.tail_log2(coefficients / (2 * self.degree), total)
+
+    @property
+    def failure_log2(self) -> float:
+        """log2 of the predicted chance that a lookup on another's result is wrong."""
+        return self.failure_at(self.deviation)
+
+    @cached_property
+    def max_deviation(self) -> float:
+        """Of the noisiest input that a lookup takes."""
+        if self.approximate:
+            return math.inf
+        low, high = 0.0, 1.0
+        for _ in range(60):
+            middle = (low + high) / 2
+            fits = self.failure_at(middle) <= -self.failure_bits
+            low, high = (middle, high) if fits else (low, middle)
+        return low
+
+    @property
+    def max_weight(self) -> float:
+        """How many lookups' results may be added up before the next lookup, with no refresh."""
+        return math.inf if self.approximate else int(self.max_deviation / self.deviation)
+
+    @property
+    def depth(self) -> float:
+        """Every lookup bootstraps, so there is no limit."""
+        return math.inf
+
+    @property
+    def key_sizes(self) -> KeySizes:
+        bodies = self.dimension * 2 * self.digits * self.degree
+        entries = self.degree * self.switching_digits
+        return KeySizes(
+            secret=-(-self.dimension // 8),
+            public=4 * (bodies + entries + self.degree),
+            bootstrapping=8 * 2 * bodies,
+            switching=4 * entries * (self.dimension + 1),
+            ciphertext=4 * (self.dimension + 1),
+        )
+
+    def fields(self) -> dict[str, Any]:
+        """What a container stores of these parameters."""
+        return {entry.name: getattr(self, entry.name) for entry in fields(self) if entry.compare}
+
+    @classmethod
+    def read(cls, reader: Reader, *, allow_insecure: bool) -> "Parameters":
+        kinds = {entry.name: type(entry.default) for entry in fields(cls) if entry.compare}
+        stored: dict[str, Any] = {name: reader.field(name, kind) for name, kind in kinds.items()}
+        return cls(**stored, allow_insecure=allow_insecure)
+
+    def require_equal(self, other: "Parameters") -> None:
+        for name, ours in self.fields().items():
+            if ours != (theirs := other.fields()[name]):
+                raise MismatchError(f"The parameters differ: {name} is {ours} against {theirs}.")
+
+
+def _paper() -> Parameters:
+    """Section VI. It gives no ring noise and no key-switch base, so these are the kindest ones."""
+    parameters = Parameters(
+        bits=14,
+        dimension=800,
+        noise_log2=-19,
+        degree=16384,
+        digit_bits=6,
+        digits=5,
+        switching_digits=7,
+        centred=False,
+        approximate=True,
+        allow_insecure=True,
+    )
+    vars(parameters)["allow_insecure"] = False  # So that keygen asks for permission.
+    return parameters
+
+
+PRESETS: Mapping[str, Parameters] = MappingProxyType(
+    {
+        "4bit": Parameters(),
+        "6bit": Parameters(
+            bits=6,
+            dimension=1043,
+            noise_log2=-23.3,
+            degree=8192,
+            digit_bits=4,
+            digits=6,
+            switching_digits=11,
+        ),
+        "paper-14bit": _paper(),
+    }
+)
