@@ -1,0 +1,216 @@
+"""The central processor: it fetches instructions, and turns them into the units' orders."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from amaranth import Const, Module, Mux, Signal
+from amaranth.lib import stream
+
+from ..pipeline import register, select, wire
+from .accumulator import WORD_LATENCY
+from .common import Context, words_of
+from .orders import INSTRUCTION, ORDER, Opcode, Operation, Sink, Source, Transform
+from .vector import VectorUnit
+
+
+class Sequencer:
+    """Passes the host's orders on, and expands EXTERNAL_PRODUCT, CMUX and RUN.
+
+    `orders` has the result. While `fetches` is set, it asks for the beat at `fetch_address`.
+    """
+
+    def __init__(
+        self, m: Module, context: Context, host: Any, orders: stream.Interface, vector: VectorUnit
+    ) -> None:
+        self._m, self._context, self._orders, self._vector = m, context, orders, vector
+        #: Whether every unit is idle, and every write is in memory.
+        self.quiet = Signal(name="quiet")
+        self.fetches, self.ready = Signal(name="fetches"), Signal(name="wants_instruction")
+        self._command = command = Signal(ORDER, name="command")
+        self._instruction = Signal(INSTRUCTION, name="instruction")
+        self._counter, self._top = Signal(32, name="counter"), Signal(32, name="top")
+        self._key, self._amount = Signal(32, name="key"), Signal(32, name="amount")
+        self.fetch_address = command.address + self._counter[context.sizes.lane_bits + 1 :]
+        settings, self._slot = context.settings, Signal(32, name="slot")
+        located = settings.slots + self._slot * settings.sample_beats
+        self._slot_address = register(m, "slot_address", located[:32])
+        # The modulus switch drops so many bits of a word, after adding half of their range.
+        self._dropped = register(m, "dropped", (31 - settings.log_degree)[:5])
+        self._half = register(m, "half", (Const(1) << self._dropped)[1:])
+        self._raised = wire(m, "raised", (vector.word + self._half)[:32])
+
+        with m.FSM():
+            with m.State("IDLE"):
+                m.d.comb += host.ready.eq(1)
+                m.d.sync += [command.eq(host.payload), self._counter.eq(0)]
+                m.d.sync += [self._top.eq(host.payload.value), self._key.eq(host.payload.address)]
+                m.d.sync += self._amount.eq(host.payload.value)
+                with m.If(host.valid):
+                    with m.Switch(host.payload.opcode):
+                        with m.Case(Opcode.RUN):
+                            m.next = "FETCH"
+                        with m.Case(Opcode.CMUX, Opcode.EXTERNAL_PRODUCT):
+                            m.next = "CMUX"
+                        with m.Default():
+                            m.next = "PASS_ON"
+            with m.State("PASS_ON"):
+                m.d.comb += [orders.payload.eq(command), orders.valid.eq(1)]
+                with m.If(orders.ready):
+                    m.next = "IDLE"
+            self._program()
+            self._bootstrap()
+            self._cmux()
+
+    @contextmanager
+    def _order(self, state: str, opcode: Opcode, **fields: Any) -> Iterator[None]:
+        """A state that gives one order. The block is what happens when a unit takes it."""
+        m, orders = self._m, self._orders
+        with m.State(state):
+            m.d.comb += [orders.payload[name].eq(value) for name, value in fields.items()]
+            m.d.comb += [orders.payload.opcode.eq(opcode), orders.valid.eq(1)]
+            with m.If(orders.ready):
+                yield
+
+    def _program(self) -> None:
+        m, settings, source = self._m, self._context.settings, self._context.read_data
+        operation, first, second = (self._instruction[name] for name, _ in INSTRUCTION)
+        loaded, stored = Signal(32, name="loaded"), Signal(32, name="stored")
+        slot, address = self._slot, self._slot_address
+
+        with m.State("FETCH"):
+            with m.If(self._counter == self._command.beats):
+                m.next = "IDLE"
+            with m.Elif(self.quiet):
+                m.d.comb += self.fetches.eq(1)
+                m.next = "RECEIVE"
+        with m.State("RECEIVE"):
+            m.d.comb += self.ready.eq(1)
+            place = self._counter[: self._context.sizes.lane_bits + 1]
+            m.d.sync += self._instruction.eq(
+                select(m, "fetched", place, words_of(source.payload, 64))
+            )
+            with m.If(source.valid):
+                m.d.sync += self._counter.eq(self._counter + 1)
+                m.next = "DECODE"
+        with m.State("DECODE"):
+            m.d.sync += [loaded.eq(first), stored.eq(first)]
+            with m.Switch(operation):
+                with m.Case(Operation.RETURN):
+                    m.d.sync += [stored.eq(0), self._counter.eq(self._command.beats)]
+                with m.Case(Operation.MOVE):
+                    m.d.sync += loaded.eq(second)
+                with m.Case(Operation.PUSH):
+                    m.d.sync += [stored.eq(self._top + 1), self._top.eq(self._top + 1)]
+                with m.Case(Operation.POP):
+                    m.d.sync += [loaded.eq(self._top), self._top.eq(self._top - 1)]
+                with m.Case(Operation.BOOTSTRAP):
+                    m.d.sync += [loaded.eq(second), stored.eq(second)]
+            m.next = "BEFORE_LOAD"
+
+        # The three accesses share one multiplier for their addresses.
+        for name, number in {"LOAD": loaded, "ADD": second, "STORE": stored}.items():
+            with m.State(f"BEFORE_{name}"):
+                m.d.sync += slot.eq(number)
+                m.next = f"LOCATE_{name}"
+            with m.State(f"LOCATE_{name}"):
+                m.next = name
+
+        span = {"address": address, "beats": settings.sample_beats}
+        factor = Mux(operation == Operation.HOMINTMULT, second, 1)
+        with self._order("LOAD", Opcode.COMBINE, value=factor, **span):
+            m.next = "BEFORE_STORE"
+            with m.If(operation.matches(Operation.HOMADD, Operation.HOMSUB)):
+                m.next = "BEFORE_ADD"
+            with m.If(operation == Operation.BOOTSTRAP):
+                m.next = "TEST_VECTOR"
+        sign = Mux(operation == Operation.HOMSUB, -1, 1)
+        with self._order("ADD", Opcode.COMBINE, value=sign, keep=1, **span):
+            m.next = "BEFORE_STORE"
+        with self._order("STORE", Opcode.STORE, **span):
+            m.next = "FETCH"
+
+    def _bootstrap(self) -> None:
+        """The modulus switch, the blind rotation and the key switch, on the loaded sample."""
+        m, context, settings = self._m, self._context, self._context.settings
+        index, dropped, half, raised = self._vector.index, self._dropped, self._half, self._raised
+        age, loss = Signal(range(WORD_LATENCY + 1), name="age"), Signal(33, name="loss")
+        log_steps = (settings.log_degree - context.sizes.lane_bits - 1)[:5]
+
+        @contextmanager
+        def reading(state: str) -> Iterator[None]:
+            with m.State(state):
+                m.d.sync += age.eq(Mux(age == WORD_LATENCY, 0, age + 1))
+                with m.If(age == WORD_LATENCY):
+                    yield
+
+        vector = {"address": settings.test_vectors + (self._instruction.first << log_steps)}
+        loading = {"source": Source.TORUS, "sink": Sink.ACCUMULATOR, "beats": context.steps}
+        with self._order("TEST_VECTOR", Opcode.STREAM, **vector, **loading):
+            m.d.sync += [index.eq(Mux(settings.centred, settings.dimension, 0)), loss.eq(0)]
+            m.d.sync += self._key.eq(settings.keys)
+            m.next = "CENTRE"
+        with reading("CENTRE"):
+            with m.If(index == 0):
+                m.d.sync += self._amount.eq((raised + loss[1:])[:32] >> dropped)
+                m.next = "ROTATE"
+            with m.Else():
+                m.d.sync += loss.eq(loss + (raised & (half.shift_left(1) - 1)) - half)
+                m.d.sync += index.eq(index - 1)
+        with self._order("ROTATE", Opcode.STREAM, source=Source.ROTATED, value=self._amount):
+            m.next = "ROTATED"
+        with self._order("ROTATED", Opcode.STREAM, sink=Sink.ACCUMULATOR):
+            m.next = "NEXT_WORD"
+        with m.State("NEXT_WORD"):
+            m.d.sync += index.eq(index + 1)
+            m.next = "ROUND"
+            with m.If(index == settings.dimension):
+                m.next = "KEY_SWITCH"
+        with reading("ROUND"):
+            m.d.sync += self._amount.eq(raised >> dropped)
+            m.next = "CMUX"
+        key = {"address": settings.switching_key, "beats": settings.switching_beats}
+        with self._order("KEY_SWITCH", Opcode.KEY_SWITCH, **key):
+            m.next = "BEFORE_STORE"
+
+    def _cmux(self) -> None:
+        """The paper's module operations one after another, or with `overlapped` all at once."""
+        m, settings, opcode = self._m, self._context.settings, self._command.opcode
+        shift, number = Signal(5, name="shift"), Signal(6, name="digit_number")
+        overlapped, top = settings.overlapped, number == settings.gadget_digits
+        is_product, beats = opcode == Opcode.EXTERNAL_PRODUCT, self._context.steps.shift_left(2)
+        sink = Mux(is_product, Sink.ACCUMULATOR, Sink.ADDED)
+        with m.State("CMUX"):
+            m.d.sync += [shift.eq(settings.gadget_skipped), number.eq(1)]
+            m.next = "DECOMPOSE"
+
+        digits = {"source": Mux(is_product, Source.DIGITS, Source.CHANGE), "value": self._amount}
+        digits |= {"shift": shift, "top": top, "early": overlapped}
+        digits["transform"] = Mux(overlapped, Transform.NTT, Transform.COPY)
+        digits["sink"] = Mux(overlapped, Sink.SPECTRA, Sink.WORK)
+        with self._order("DECOMPOSE", Opcode.STREAM, **digits):
+            m.next = "NTT"
+            with m.If(overlapped):
+                m.next = "MULTIPLY"
+        with self._order("NTT", Opcode.STREAM, transform=Transform.NTT, sink=Sink.SPECTRA):
+            m.next = "MULTIPLY"
+        key = {"address": self._key, "beats": beats, "keep": number != 1, "early": overlapped}
+        with self._order("MULTIPLY", Opcode.MULTIPLY, **key):
+            m.d.sync += [shift.eq(shift + settings.gadget_bits), number.eq(number + 1)]
+            m.d.sync += self._key.eq(self._key + beats)
+            m.next = "DECOMPOSE"
+            with m.If(top):
+                m.next = "INTT"
+
+        def leave() -> None:
+            m.next = "IDLE"
+            with m.If(opcode == Opcode.RUN):
+                m.next = "NEXT_WORD"
+
+        sums = {"source": Source.SUMS, "sink": Mux(overlapped, sink, Sink.WORK)}
+        with self._order("INTT", Opcode.STREAM, transform=Transform.INTT, **sums):
+            m.next = "ACCUMULATE"
+            with m.If(overlapped):
+                leave()
+        with self._order("ACCUMULATE", Opcode.STREAM, sink=sink):
+            leave()
