@@ -3,6 +3,7 @@
 import hashlib
 import json
 import math
+import re
 import struct
 from collections.abc import Sequence
 from typing import Any, Self, TypeVar
@@ -22,6 +23,12 @@ MAX_BYTES = 1 << 35
 _MAX_HEADER_BYTES = 1 << 24
 _PREFIX = struct.Struct("<8sHIQ")  # magic, version, header length, payload length
 _DIGEST_BYTES = 32
+
+
+def kind_of(start: bytes) -> str | None:
+    """The kind that a container's first 128 bytes claim, unchecked. None if they start none."""
+    found = re.match(rb'\{"kind":"([ -!#-~]*)"', start[_PREFIX.size : 128])
+    return found[1].decode() if found and start.startswith(MAGIC) else None
 
 
 class Writer:

@@ -3,7 +3,7 @@
 import os
 import secrets
 import stat
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
@@ -61,24 +61,35 @@ def make_folder(path: PathLike) -> None:
 
 def write_bytes(path: PathLike, content: bytes, *, secret: bool = False) -> None:
     """Replace the file whole or leave it as it was. Only its owner can read a secret file."""
+    write_pieces(path, [content], secret=secret)
+
+
+def write_pieces(path: PathLike, pieces: Iterable[bytes], *, secret: bool = False) -> None:
+    """As `write_bytes`, for content that need not fit in memory."""
     check_writable(path)
     target = Path(path)
     try:
         if target.exists() and not target.is_file():
-            target.write_bytes(content)  # A pipe or a device must not be replaced.
+            with target.open("wb") as file:  # A pipe or a device must not be replaced.
+                file.writelines(pieces)
         else:
-            _replace(target.resolve(), content, secret)
+            _replace(target.resolve(), pieces, secret)
     except OSError as error:
         raise InputError(f"Cannot write {path}: {error.strerror}.") from None
 
 
-def _replace(target: Path, content: bytes, secret: bool) -> None:
+def draft_of(target: Path) -> Path:
+    """A fresh name beside `target`, for what is to replace it."""
+    return target.with_name(f".{target.name[:100]}.{secrets.token_hex(4)}.tmp")
+
+
+def _replace(target: Path, pieces: Iterable[bytes], secret: bool) -> None:
     mode = stat.S_IMODE(target.stat().st_mode) if target.exists() else 0o666
-    draft = target.with_name(f".{target.name[:100]}.{secrets.token_hex(4)}.tmp")
+    draft = draft_of(target)
     try:
         flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL
         with os.fdopen(os.open(draft, flags, 0o600 if secret else mode), "wb") as file:
-            file.write(content)
+            file.writelines(pieces)
             file.flush()
             os.fsync(file.fileno())
         draft.replace(target)

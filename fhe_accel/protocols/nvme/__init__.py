@@ -1,0 +1,40 @@
+"""Ohba et al.'s secure computing platform: TFHE programs that run inside an NVMe drive.
+
+`Drive` is for applications. Beneath it are the middleware, `BlobStore`, and the host's `Driver`
+(docs/nvme.md).
+"""
+
+from .assembler import assemble, disassemble
+from .blobs import BlobStore
+from .commands import Command, Completion, DriveError, Opcode, Status
+from .compiler import compile
+from .drive import Drive
+from .driver import Driver
+from .engine import MainMemory
+from .instructions import decode, encode
+from .listing import compile_assembly
+from .metadata import Kind, Metadata
+from .program import Program
+from .values import key_set
+
+__all__ = [
+    "BlobStore",
+    "Command",
+    "Completion",
+    "Drive",
+    "DriveError",
+    "Driver",
+    "Kind",
+    "MainMemory",
+    "Metadata",
+    "Opcode",
+    "Program",
+    "Status",
+    "assemble",
+    "compile",
+    "compile_assembly",
+    "decode",
+    "disassemble",
+    "encode",
+    "key_set",
+]

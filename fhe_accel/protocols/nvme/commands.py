@@ -1,0 +1,178 @@
+"""NVMe's 64-byte commands, 16-byte completions and status codes."""
+
+import struct
+from dataclasses import dataclass
+from enum import IntEnum
+from typing import ClassVar, Self
+
+from ...errors import Error, FormatError, InputError
+
+#: A logical block, a page of host memory, a page of a blob and a page of the engine.
+PAGE_BYTES = 4096
+#: The most blocks in one command.
+MAX_TRANSFER = 256
+#: The host's namespace, and the one that only the engine's paging reaches.
+NAMESPACE, SWAP_NAMESPACE = 1, 2
+#: The vendor-specific log page that says in words why the last failed command failed.
+CAUSE_LOG = 0xC0
+#: Force Unit Access, in dword 12.
+FORCE_UNIT_ACCESS = 1 << 30
+
+
+def pages_for(size: int) -> int:
+    return -(-size // PAGE_BYTES)
+
+
+def padded(content: bytes | memoryview) -> bytes:
+    return bytes(content) + bytes(-len(content) % PAGE_BYTES)
+
+
+class Opcode(IntEnum):
+    FLUSH = 0x00
+    WRITE = 0x01
+    READ = 0x02
+    #: Vendor-specific: empty the stack, and every register that is not a key.
+    RELEASE = 0x80
+
+
+class AdminOpcode(IntEnum):
+    DELETE_SUBMISSION_QUEUE = 0x00
+    CREATE_SUBMISSION_QUEUE = 0x01
+    GET_LOG_PAGE = 0x02
+    DELETE_COMPLETION_QUEUE = 0x04
+    CREATE_COMPLETION_QUEUE = 0x05
+    IDENTIFY = 0x06
+
+
+class Status(IntEnum):
+    """The status code type, times 256, plus the status code. Type 7 is the vendor's."""
+
+    SUCCESS = 0x000
+    INVALID_OPCODE = 0x001
+    INVALID_FIELD = 0x002
+    DATA_TRANSFER_ERROR = 0x004
+    INTERNAL_ERROR = 0x006
+    INVALID_NAMESPACE = 0x00B
+    COMMAND_SEQUENCE_ERROR = 0x00C
+    PRP_OFFSET_INVALID = 0x013
+    LBA_OUT_OF_RANGE = 0x080
+    CAPACITY_EXCEEDED = 0x081
+    COMPLETION_QUEUE_INVALID = 0x100
+    INVALID_QUEUE_IDENTIFIER = 0x101
+    INVALID_QUEUE_SIZE = 0x102
+    INVALID_LOG_PAGE = 0x109
+    INVALID_QUEUE_DELETION = 0x10C
+    WRITE_FAULT = 0x280
+    UNRECOVERED_READ_ERROR = 0x281
+    INVALID_METADATA = 0x7C0
+    INVALID_PROGRAM = 0x7C1
+    INVALID_REGISTER = 0x7C2
+    MISSING_KEY = 0x7C3
+    STACK_ERROR = 0x7C4
+    OUT_OF_MEMORY = 0x7C5
+
+
+class DriveError(Error):
+    """The drive could not do what was asked. `status` is the completion's, or the nearest one."""
+
+    def __init__(self, status: Status, cause: str) -> None:
+        super().__init__(status, cause)
+        self.status, self.cause = status, cause
+
+    def __str__(self) -> str:
+        return f"{self.cause} (NVMe status {self.status:#05x}, {self.status.name})"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Command:
+    """A submission queue entry. `dwords` are command dwords 10 to 15."""
+
+    opcode: int
+    flags: int = 0
+    identifier: int = 0
+    namespace: int = 0
+    metadata_pointer: int = 0
+    prp1: int = 0
+    prp2: int = 0
+    dwords: tuple[int, ...] = ()
+
+    LAYOUT: ClassVar = struct.Struct("<BBHI8xQQQ6I")
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "dwords", (*self.dwords, *[0] * (6 - len(self.dwords))))
+
+    @classmethod
+    def transfer(
+        cls, opcode: int, lba: int, blocks: int, *, namespace: int = NAMESPACE, **pointers: int
+    ) -> Self:
+        """A Read or a Write of `blocks` blocks."""
+        if not (0 <= lba < 1 << 64 and 1 <= blocks <= 1 << 16):
+            raise InputError(f"No NVMe command moves {blocks} blocks at address {lba}.")
+        dwords = lba & 0xFFFFFFFF, lba >> 32, blocks - 1
+        return cls(opcode=opcode, namespace=namespace, dwords=dwords, **pointers)
+
+    @property
+    def lba(self) -> int:
+        return self.dwords[0] | self.dwords[1] << 32
+
+    @property
+    def blocks(self) -> int:
+        return (self.dwords[2] & 0xFFFF) + 1
+
+    def check_flags(self) -> None:
+        if self.flags:
+            raise DriveError(Status.INVALID_FIELD, "Fused commands and SGLs are not supported.")
+
+    def to_bytes(self) -> bytes:
+        head = self.opcode, self.flags, self.identifier, self.namespace
+        try:
+            return self.LAYOUT.pack(
+                *head, self.metadata_pointer, self.prp1, self.prp2, *self.dwords
+            )
+        except struct.error as error:
+            raise InputError(f"A field does not fit in an NVMe command: {error}.") from None
+
+    @classmethod
+    def from_bytes(cls, entry: bytes) -> Self:
+        if len(entry) != cls.LAYOUT.size:
+            raise FormatError(f"An NVMe command has 64 bytes, not {len(entry):,}.")
+        opcode, flags, identifier, namespace, pointer, prp1, prp2, *rest = cls.LAYOUT.unpack(entry)
+        return cls(
+            opcode=opcode,
+            flags=flags,
+            identifier=identifier,
+            namespace=namespace,
+            metadata_pointer=pointer,
+            prp1=prp1,
+            prp2=prp2,
+            dwords=tuple(rest),
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Completion:
+    """A completion queue entry. `head` is how far the controller has read queue `queue`."""
+
+    status: Status
+    identifier: int
+    queue: int
+    head: int
+    phase: bool
+
+    LAYOUT: ClassVar = struct.Struct("<8xHHHH")
+
+    def to_bytes(self) -> bytes:
+        do_not_retry = self.status != Status.SUCCESS
+        field = self.phase | self.status << 1 | do_not_retry << 15
+        return self.LAYOUT.pack(self.head, self.queue, self.identifier, field)
+
+    @classmethod
+    def from_bytes(cls, entry: bytes) -> Self:
+        try:
+            head, queue, identifier, field = cls.LAYOUT.unpack(entry)
+            status = Status(field >> 1 & 0x7FF)
+        except (struct.error, ValueError):
+            raise FormatError("These bytes are no NVMe completion of this drive.") from None
+        return cls(
+            status=status, identifier=identifier, queue=queue, head=head, phase=field % 2 > 0
+        )

@@ -1,0 +1,326 @@
+"""The application's view of the platform: named ciphertexts and programs, and runs on them."""
+
+import re
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from ... import container, files
+from ...errors import Error, InputError, MismatchError, MissingKeyError
+from ...kernels.torus import Instruction, Operation
+from ...schemes.rlwe.stored import PublicIdentity
+from ...schemes.tfhe import Ciphertext, Parameters, PublicKey
+from .blobs import BlobStore
+from .commands import DriveError, Status
+from .compiler import Traced, compile, conversion
+from .directory import Blob, checked_name
+from .engine import MainMemory
+from .forms import Form
+from .instructions import encode
+from .linker import FIRST_STORED, Linker
+from .metadata import BKNTT, IDENTIFIERS, KEY_SETS, KSK, KeySet, Kind, Metadata, sample
+from .program import Program
+from .values import Value, key_set
+
+#: A key set is listed and deleted as `keys/FINGERPRINT`, and its two blobs are below that name.
+_KEYS = "keys/"
+_KEY_PARTS = {BKNTT: "bootstrapping", KSK: "switching"}
+
+
+class Item(NamedTuple):
+    """`kind` is keys, ciphertext, program or data."""
+
+    name: str
+    kind: str
+    size: int
+    description: str
+
+
+class Statistics(NamedTuple):
+    """What the engine did in one run. Pages are those of samples."""
+
+    instructions: int
+    bootstraps: int
+    page_ins: int
+    page_outs: int
+
+
+class Drive:
+    """A drive image, open in this process alone. `memory` sizes its computing engine.
+
+    The engine computes on the active backend. Whatever is stored replaces what had its name, whole
+    or not at all.
+    """
+
+    def __init__(self, path: files.PathLike, memory: MainMemory | None = None) -> None:
+        self.blobs = BlobStore(path, memory)
+        #: Which keys each of the engine's key sets holds. It starts with none.
+        self._loaded: dict[int, KeySet] = {}
+
+    @classmethod
+    def format(
+        cls,
+        path: files.PathLike,
+        size: int = 1 << 30,
+        *,
+        swap: int | None = None,
+        metadata: str = "upper-half",
+        overwrite: bool = False,
+        memory: MainMemory | None = None,
+    ) -> Self:
+        """Make an empty drive and open it. The file is sparse, so it takes only what is stored."""
+        BlobStore.format(path, size, swap=swap, metadata=metadata, overwrite=overwrite)
+        return cls(path, memory)
+
+    def _key_identifier(self, keys: KeySet) -> int:
+        owners = {blob.metadata.key: blob.metadata.keys for blob in self.blobs if blob.metadata}
+        own = [number for number, theirs in owners.items() if theirs == keys]
+        free = [number for number in range(KEY_SETS) if number not in owners]
+        if not own + free:
+            raise DriveError(Status.CAPACITY_EXCEEDED, f"A drive serves {KEY_SETS} key sets.")
+        return (own + free)[0]
+
+    def store_keys(self, key: PublicKey) -> str:
+        """Store the two keys that bootstraps need. The result is their name."""
+        if not isinstance(key, PublicKey):
+            raise InputError(
+                f"A drive takes keys.public and never a secret key, and this is {key!r:.60}."
+            )
+        keys, name = key_set(key), _KEYS + key.identity
+        arrays = {BKNTT: key.bootstrapping.keys, KSK: key.bootstrapping.switching_key}
+        with self.blobs.together():
+            number = self._key_identifier(keys)
+            self._loaded.pop(number, None)
+            for part, words in arrays.items():
+                metadata = Metadata(Kind.KEY, number, part, keys)
+                content = words.astype(f"<u{metadata.word_bytes}", copy=False)
+                self.blobs.write(self._create(f"{name}/{_KEY_PARTS[part]}", metadata), content)
+            self._loaded[number] = keys
+        return name
+
+    def _create(self, name: str, metadata: Metadata | None = None, attributes: bytes = b"") -> int:
+        if old := self.blobs.named(name):
+            self.blobs.delete(old.identifier)
+        return self.blobs.create(metadata, name=name, attributes=attributes)
+
+    def _value(self, kind: Kind, key: PublicIdentity, form: Form) -> Value:
+        """With data identifiers that no stored value of its key set has."""
+        keys, first = key_set(key), FIRST_STORED
+        number = self._key_identifier(keys)
+        taken = sorted(
+            (metadata.identifier, blob.records)
+            for blob in self.blobs
+            if (metadata := blob.metadata) and metadata.kind.is_sample and metadata.key == number
+        )
+        for start, count in taken:
+            if start < first + form.samples:
+                first = max(first, start + count)
+        if first + form.samples > IDENTIFIERS:
+            raise DriveError(Status.CAPACITY_EXCEEDED, "The key set has no registers left.")
+        return Value(Metadata(kind, number, first, keys), key.parameters, form)
+
+    def store(self, name: str, item: Ciphertext | Program | bytes) -> None:
+        with self.blobs.together():
+            _check_own(name)
+            if isinstance(item, Ciphertext) and not isinstance(item.blocks[0], Traced):
+                value = self._value(Kind.TLWE_COR, item.key, Form.of(item))
+                # The drive's own engine takes each sample, and needs none of them yet.
+                self.blobs.driver.release()
+                blob = self._create(name, value.metadata, value.attributes)
+                self.blobs.write(blob, item.coefficients().astype("<u4"))
+            elif isinstance(item, Program):
+                blob = self._create(name, attributes=Program.KIND.encode())
+                self.blobs.write(blob, item.to_bytes())
+            elif isinstance(item, bytes | bytearray):
+                self.blobs.write(self._create(name), item)
+            else:
+                raise InputError(
+                    f"A drive stores TFHE ciphertexts, programs and bytes, not {item!r:.60}. "
+                    "Public keys go to store_keys."
+                )
+
+    def store_file(self, name: str, path: files.PathLike) -> None:
+        """Store a file as it is."""
+        with self.blobs.together():
+            self.blobs.write_file(self._create(_check_own(name)), path)
+
+    def find(self, name: str, kind: str | None = None) -> Blob:
+        blob = self.blobs.named(checked_name(name))
+        if blob is None and not any(item.name == name for item in self.items()):
+            raise InputError(f"The drive has nothing named {name!r}.")
+        if blob is None or kind not in (None, _kind(blob)):
+            found = _kind(blob) if blob else "keys"
+            raise InputError(f"{name!r} is of the kind {found}, not {kind or 'one that loads'}.")
+        return blob
+
+    def load(self, name: str, key: PublicKey | None = None) -> Any:
+        """What was stored. A ciphertext needs its public `key` only for lookups on the host."""
+        with self.blobs.lock:
+            blob = self.find(name)
+            content = self.blobs.read(blob.identifier, bypass=True)
+        if _kind(blob) == "program":
+            return Program.from_bytes(content)
+        if _kind(blob) != "ciphertext":
+            return content
+        value, public = Value.of(blob), getattr(key, "public", key)
+        if public is not None:
+            if not isinstance(public, PublicKey):
+                raise InputError(f"Expected a TFHE public key, not {key!r:.60}.")
+            public.require_same(value.key)
+        return value.ciphertext(content, public or value.key)
+
+    def delete(self, name: str) -> None:
+        with self.blobs.together():
+            blobs = [blob for blob in self.blobs if _listed_name(blob) == name]
+            if not blobs:
+                raise InputError(f"The drive has nothing named {name!r:.60}.")
+            for blob in blobs:
+                self.blobs.delete(blob.identifier)
+
+    def items(self) -> list[Item]:
+        found: dict[str, Item] = {}
+        for blob in self.blobs:
+            name, kind, description = _listed_name(blob), _kind(blob), ""
+            if blob.metadata and (keys := blob.metadata.keys):
+                description = f"n={keys.dimension}, N={keys.degree}"
+                if kind == "ciphertext":
+                    description = f"{Value.of(blob).form}, under {_KEYS}{keys.owner.hex()}"
+            size = blob.size + (found[name].size if name in found else 0)
+            found[name] = Item(name, kind, size, description)
+        return sorted(found.values())
+
+    def run(
+        self, program: Program | str | Callable[..., Any], *inputs: str, into: str | Sequence[str]
+    ) -> Statistics:
+        """Run a program on stored ciphertexts, and store its outputs under the names `into`.
+
+        It is a `Program`, the name of a stored one, or a function to compile for these inputs.
+        """
+        names = [_check_own(name) for name in ([into] if isinstance(into, str) else into)]
+        with self.blobs.together():
+            blobs = [self.find(name, "ciphertext") for name in inputs]
+            values = [Value.of(blob) for blob in blobs]
+            if not values:
+                raise InputError("A run needs the name of at least one stored ciphertext.")
+            key, number = values[0].key, values[0].metadata.key
+            for value in values:
+                key.require_same(value.key)
+            program = self._program(program, key.parameters, values)
+            if not len(program.outputs) == len(names) == len(set(names)):
+                raise InputError(
+                    f"The program has {len(program.outputs)} output(s). Give each its own name."
+                )
+            linker = Linker(number)
+            arguments = [
+                _argument(linker, name, value, port.form)
+                for name, value, port in zip(inputs, values, program.inputs, strict=True)
+            ]
+            registers = [r for output in linker.call(program, arguments) for r in output]
+            trigger = Metadata(Kind.TLWE_COW, number, 0, key_set(key))
+            sizes = (port.form.samples * trigger.size for port in program.outputs)
+            needs = (Blob(identifier=0, metadata=trigger, size=size) for size in sizes)
+            self.blobs.require_room(sum(blob.cluster_count for blob in needs))
+
+            before = self._statistics()
+            self._fill(linker, trigger, blobs)
+            # A command returns one sample. So the outputs wait on the stack, and a second program
+            # pops one into each Compute-on-Write of their blobs.
+            pushes = [Instruction(Operation.PUSH, register) for register in reversed(registers)]
+            finish = Instruction(Operation.RETURN, sample(0, number))
+            self._send_code(*linker.code, *pushes, finish)
+            self.blobs.send(trigger, bytes(trigger.size))
+            self._send_code(Instruction(Operation.POP, sample(0, number)), finish)
+            for name, (form, _) in zip(names, program.outputs, strict=True):
+                value = self._value(Kind.TLWE_COW, key, form)
+                blob = self._create(name, value.metadata, value.attributes)
+                self.blobs.write(blob, bytes(form.samples * trigger.size))
+            return Statistics(*(b - a for a, b in zip(before, self._statistics(), strict=True)))
+
+    def _program(self, given: Any, parameters: Parameters, values: list[Value]) -> Program:
+        if isinstance(given, str):
+            given = Program.from_bytes(self.blobs.read(self.find(given, "program").identifier))
+        elif callable(given):
+            given = compile(given, parameters, *(value.form for value in values))
+        if not isinstance(given, Program):
+            raise InputError(f"Expected a program, its name or a function, not {given!r:.60}.")
+        given.parameters.require_equal(parameters)
+        if len(given.inputs) != len(values):
+            raise MismatchError(
+                f"The program takes {len(given.inputs)} input(s), not {len(values)}."
+            )
+        return given
+
+    def _fill(self, linker: Linker, trigger: Metadata, inputs: list[Blob]) -> None:
+        """Keys and inputs reach their registers by being read, under the idle program."""
+        number, keys = trigger.key, trigger.keys
+        assert keys
+        self.blobs.driver.release()
+        self._send_code()
+        name = _KEYS + keys.owner.hex()
+        parts = [self.blobs.named(f"{name}/{part}") for part in _KEY_PARTS.values()]
+        if not all(parts):
+            raise MissingKeyError(f"The drive does not hold {name}. Store the public key first.")
+        if self._loaded.get(number) != keys:
+            self._loaded.pop(number, None)
+            for blob in filter(None, parts):
+                self.blobs.verify(blob.identifier, bypass=False)
+            self._loaded[number] = keys
+        for identifier in dict.fromkeys(blob.identifier for blob in inputs):
+            self.blobs.verify(identifier, bypass=False)
+        for identifier, body in linker.tables.items():
+            vector = np.stack([body, np.zeros_like(body)]).astype("<u4")
+            self.blobs.send(Metadata(Kind.TV, number, identifier, keys), vector)
+        for identifier, word in linker.constants.items():
+            content = word.to_bytes(trigger.size, "little")
+            self.blobs.send(Metadata(Kind.TLWE_COR, number, identifier, keys), content)
+
+    def _send_code(self, *code: Instruction) -> None:
+        content = encode(code)
+        self.blobs.send(Metadata(Kind.PRG, size=len(content)), content)
+
+    def _statistics(self) -> Statistics:
+        engine = self.blobs.driver.engine
+        executed, memory = engine.executed, engine.registers.memory
+        return Statistics(
+            sum(executed.values()), executed[Operation.BOOTSTRAP], memory.page_ins, memory.page_outs
+        )
+
+    def close(self) -> None:
+        self.blobs.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+def _argument(linker: Linker, name: str, value: Value, wanted: Form) -> list[int]:
+    if wanted.accepts(value.form):
+        return value.registers
+    try:
+        program = conversion(value.parameters, value.form, wanted)
+    except Error as error:
+        raise MismatchError(f"{name!r} does not suit the program. {error}") from None
+    return linker.call(program, [value.registers])[0]
+
+
+def _check_own(name: str) -> str:
+    if re.match(f"{_KEYS}|#", checked_name(name)):
+        raise InputError(f"Names that start with {_KEYS} or # are the drive's own.")
+    return name
+
+
+def _kind(blob: Blob) -> str:
+    if blob.metadata and blob.metadata.kind == Kind.KEY:
+        return "keys"
+    if container.kind_of(blob.attributes) == Value.KIND:
+        return "ciphertext"
+    return "program" if blob.attributes == Program.KIND.encode() else "data"
+
+
+def _listed_name(blob: Blob) -> str:
+    if blob.name and blob.name.startswith(_KEYS) and _kind(blob) == "keys":
+        return blob.name.rpartition("/")[0]
+    return blob.name or f"#{blob.identifier}"

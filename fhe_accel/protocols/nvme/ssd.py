@@ -1,0 +1,265 @@
+"""An SSD in a sparse file, with a checksum on every block (docs/formats.md)."""
+
+import errno
+import fcntl
+import hashlib
+import os
+import stat
+import struct
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import astuple, dataclass
+from pathlib import Path
+from typing import IO, Self
+
+from ... import files
+from ...errors import FormatError, InputError
+from .commands import (
+    FORCE_UNIT_ACCESS,
+    NAMESPACE,
+    PAGE_BYTES,
+    SWAP_NAMESPACE,
+    Command,
+    DriveError,
+    Opcode,
+    Status,
+    pages_for,
+)
+
+MAGIC = b"FHEDRIVE"
+VERSION = 1
+#: What each block carries beside its data, on an SSD that has NVMe metadata.
+METADATA_BYTES = 64
+MAX_BLOCKS = 1 << 31
+_HEADER = struct.Struct("<8sHQQH")  # magic, version, then the geometry
+_CHECK = struct.Struct("<I4s")  # CRC-32, and a mark that tells a written block from a hole
+_WRITTEN = b"\xa5" * 4
+_ZEROS = bytes(PAGE_BYTES)
+
+
+@dataclass(frozen=True)
+class Geometry:
+    blocks: int
+    swap_blocks: int
+    #: Zero, or `METADATA_BYTES`.
+    metadata_bytes: int
+
+    @property
+    def is_valid(self) -> bool:
+        return (
+            2 <= self.blocks <= MAX_BLOCKS
+            and 0 <= self.swap_blocks <= MAX_BLOCKS
+            and self.metadata_bytes in (0, METADATA_BYTES)
+        )
+
+    @property
+    def entry_bytes(self) -> int:
+        return _CHECK.size + self.metadata_bytes
+
+    @property
+    def data_offset(self) -> int:
+        return (1 + pages_for((self.blocks + self.swap_blocks) * self.entry_bytes)) * PAGE_BYTES
+
+    @property
+    def file_bytes(self) -> int:
+        return self.data_offset + (self.blocks + self.swap_blocks) * PAGE_BYTES
+
+    def header(self) -> bytes:
+        body = _HEADER.pack(MAGIC, VERSION, *astuple(self)).ljust(PAGE_BYTES - 32, b"\0")
+        return body + hashlib.sha256(body).digest()
+
+
+class Ssd:
+    """An open image. It is locked until it is closed, or its process ends."""
+
+    def __init__(self, path: files.PathLike) -> None:
+        self.path, self._process = Path(path), os.getpid()
+        self._file = _locked(self.path, 0)
+        try:
+            self.geometry = self._read_header()
+        except BaseException:
+            self.close()
+            raise
+
+    @classmethod
+    @contextmanager
+    def creating(
+        cls, path: files.PathLike, geometry: Geometry, *, overwrite: bool = False
+    ) -> Iterator[Self]:
+        """A blank image, which takes the place of `path` only if the block succeeds."""
+        files.check_writable(path)
+        target = Path(path).resolve()
+        existed = target.exists()
+        if existed and not overwrite:
+            raise InputError(f"{path} exists. To erase it, use overwrite=True or --overwrite.")
+        draft = files.draft_of(target)
+        with _locked(target, 0 if existed else os.O_CREAT | os.O_EXCL) as old:
+            try:
+                with draft.open("xb") as file:
+                    os.fchmod(file.fileno(), stat.S_IMODE(os.fstat(old.fileno()).st_mode))
+                    file.write(geometry.header())
+                    file.truncate(geometry.file_bytes)
+                with cls(draft) as ssd:
+                    yield ssd
+                    ssd.flush()
+                draft.replace(target)
+                existed = True
+                folder = os.open(target.parent, os.O_RDONLY)
+                try:
+                    os.fsync(folder)
+                finally:
+                    os.close(folder)
+            except OSError as error:
+                raise InputError(f"Cannot write {path}: {error.strerror}.") from None
+            finally:
+                draft.unlink(missing_ok=True)
+                if not existed:
+                    target.unlink()
+
+    def _read_header(self) -> Geometry:
+        with self._faults(Status.UNRECOVERED_READ_ERROR) as file:
+            header, size = os.pread(file, PAGE_BYTES, 0), os.fstat(file).st_size
+        if len(header) < PAGE_BYTES or not header.startswith(MAGIC):
+            raise FormatError(f"{self.path} is not a drive image.")
+        _, version, *fields = _HEADER.unpack_from(header)
+        if version != VERSION:
+            raise FormatError(
+                f"{self.path} has drive format {version}, and this fhe_accel reads format "
+                f"{VERSION}. Upgrade fhe_accel if a newer release wrote it."
+            )
+        geometry = Geometry(*fields)
+        if header != geometry.header() or not geometry.is_valid:
+            raise FormatError(f"{self.path} is damaged: its header is wrong.")
+        if size != geometry.file_bytes:
+            raise FormatError(
+                f"{self.path} is damaged: it has {size:,} bytes and should have "
+                f"{geometry.file_bytes:,}."
+            )
+        return geometry
+
+    def locate(self, command: Command) -> int:
+        """The place in the image of a Read's or Write's first block."""
+        start, size = {
+            NAMESPACE: (0, self.geometry.blocks),
+            SWAP_NAMESPACE: (self.geometry.blocks, self.geometry.swap_blocks),
+        }[command.namespace]
+        if command.lba + command.blocks > size:
+            raise DriveError(
+                Status.LBA_OUT_OF_RANGE,
+                f"Block {command.lba + command.blocks - 1:,} is past the last, {size - 1:,}.",
+            )
+        return start + command.lba
+
+    def execute(
+        self, command: Command, data: bytes = b"", metadata: bytes = b""
+    ) -> tuple[bytes, bytes]:
+        """Do a Read or a Write. The result is a Read's data and metadata."""
+        first = self.locate(command)
+        if command.opcode == Opcode.READ:
+            return self._read(first, command.blocks)
+        self._write(
+            first, data, metadata.ljust(command.blocks * self.geometry.metadata_bytes, b"\0")
+        )
+        if command.dwords[2] & FORCE_UNIT_ACCESS:
+            self.flush()
+        return b"", b""
+
+    def _offsets(self, block: int) -> tuple[int, int]:
+        """Of a block's data, and of its entry in the table of checksums."""
+        geometry = self.geometry
+        return geometry.data_offset + block * PAGE_BYTES, PAGE_BYTES + block * geometry.entry_bytes
+
+    def _read(self, first: int, count: int) -> tuple[bytes, bytes]:
+        size, (data_at, table_at) = self.geometry.entry_bytes, self._offsets(first)
+        with self._faults(Status.UNRECOVERED_READ_ERROR) as file:
+            data = os.pread(file, count * PAGE_BYTES, data_at)
+            table = os.pread(file, count * size, table_at)
+        metadata = []
+        for i in range(count):
+            page = data[i * PAGE_BYTES : (i + 1) * PAGE_BYTES]
+            entry = table[i * size : (i + 1) * size]
+            metadata.append(entry[_CHECK.size :])
+            is_hole = entry == _ZEROS[:size] and page == _ZEROS
+            if not is_hole and entry != _entry(first + i, page, metadata[-1]):
+                raise DriveError(
+                    Status.UNRECOVERED_READ_ERROR,
+                    f"Block {first + i:,} of {self.path} is damaged: its checksum is wrong.",
+                )
+        return data, b"".join(metadata)
+
+    def _write(self, first: int, data: bytes, metadata: bytes) -> None:
+        size = self.geometry.metadata_bytes
+        table = b"".join(
+            _entry(
+                first + i,
+                data[i * PAGE_BYTES : (i + 1) * PAGE_BYTES],
+                metadata[i * size : (i + 1) * size],
+            )
+            for i in range(len(data) // PAGE_BYTES)
+        )
+        parts = list(zip(self._offsets(first), (data, table), strict=True))
+        with self._faults(Status.WRITE_FAULT) as file:
+            # Space comes first, so that a full disk refuses the command before it changes a byte.
+            if hasattr(os, "posix_fallocate"):
+                for offset, content in parts:
+                    os.posix_fallocate(file, offset, len(content))
+            for offset, content in parts:
+                done = 0
+                while done < len(content):
+                    done += os.pwrite(file, memoryview(content)[done:], offset + done)
+
+    def flush(self) -> None:
+        with self._faults(Status.WRITE_FAULT) as file:
+            os.fsync(file)
+
+    @contextmanager
+    def _faults(self, status: Status) -> Iterator[int]:
+        if self._file.closed:
+            raise InputError(f"The drive {self.path} is closed.")
+        if os.getpid() != self._process:  # A forked child shares the lock, and nothing else.
+            raise InputError(f"The drive {self.path} belongs to the process that opened it.")
+        try:
+            yield self._file.fileno()
+        except OSError as error:
+            is_full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+            raise DriveError(
+                Status.CAPACITY_EXCEEDED if is_full else status,
+                f"The disk that holds {self.path} failed: {error.strerror}.",
+            ) from None
+
+    def close(self) -> None:
+        self._file.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+def _entry(block: int, page: bytes, metadata: bytes) -> bytes:
+    """The block's number seeds its checksum, so data in the wrong place is caught too."""
+    return _CHECK.pack(zlib.crc32(metadata, zlib.crc32(page, block)), _WRITTEN) + metadata
+
+
+def _locked(path: Path, flags: int) -> IO[bytes]:
+    """The lock is on the image itself, so it holds under every name that the file has."""
+    try:
+        if path.exists() and not path.is_file():
+            raise InputError(f"{path} is not a file, so it is not a drive image.")
+        file = os.fdopen(os.open(path, os.O_RDWR | flags, 0o666), "r+b", buffering=0)
+    except OSError as error:
+        raise InputError(f"Cannot open {path}: {error.strerror}.") from None
+    try:
+        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        if not os.path.samestat(os.fstat(file.fileno()), path.stat()):
+            raise BlockingIOError  # It was formatted again between the opening and the lock.
+    except OSError as error:
+        file.close()
+        if isinstance(error, BlockingIOError):
+            raise DriveError(
+                Status.COMMAND_SEQUENCE_ERROR, f"{path} is in use. Close it there first."
+            ) from None
+        raise InputError(f"Cannot lock {path}: {error.strerror}.") from None
+    return file

@@ -1,0 +1,88 @@
+"""Ciphertexts as the drive keeps them: bare samples, with what is public about them beside."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, NoReturn, Self, cast
+
+import numpy as np
+
+from ...container import Reader, Writer
+from ...errors import FormatError, MissingKeyError
+from ...schemes.rlwe.stored import PublicIdentity
+from ...schemes.tfhe import Ciphertext, Parameters
+from ...schemes.tfhe.sample import Sample
+from .directory import Blob
+from .forms import Form
+from .metadata import KeySet, Metadata, sample
+
+
+class KeyName(PublicIdentity):
+    """Stands for a public key that is not at hand. A ciphertext under it can still be decrypted."""
+
+    def __init__(self, parameters: Parameters, identity: str) -> None:
+        self.parameters, vars(self)["identity"] = parameters, identity
+
+    @property
+    def bootstrapping(self) -> NoReturn:
+        raise MissingKeyError("A lookup on the host needs the public key: use load(name, key).")
+
+
+def key_set(key: PublicIdentity) -> KeySet:
+    parameters = key.parameters
+    try:
+        owner = bytes.fromhex(key.identity)
+    except ValueError:
+        raise FormatError(f"{key.identity!r:.40} is no key's fingerprint.") from None
+    return KeySet(
+        dimension=parameters.dimension,
+        degree=parameters.degree,
+        layout=parameters.layout,
+        owner=owner,
+    )
+
+
+def read_ciphertext(content: bytes, source: str) -> Ciphertext:
+    """A saved ciphertext, without its key."""
+    reader = Reader(content, Ciphertext.KIND, source=source)
+    key = KeyName(Parameters.read(reader, allow_insecure=True), reader.field("key", str))
+    return Ciphertext._under(reader, cast(Any, key))
+
+
+@dataclass(frozen=True)
+class Value:
+    """A blob of samples. Its attributes hold the parameters and the form."""
+
+    KIND = "drive value"
+
+    metadata: Metadata
+    parameters: Parameters
+    form: Form
+
+    @classmethod
+    def of(cls, blob: Blob) -> Self:
+        reader = Reader(blob.attributes, cls.KIND, source=f"The entry of {blob.name!r}")
+        parameters = Parameters.read(reader, allow_insecure=True)
+        form, metadata = Form.read(reader, reader.field("form", list), parameters), blob.metadata
+        if metadata and metadata.keys and metadata.kind.is_sample:
+            value = cls(metadata, parameters, form)
+            if key_set(value.key) == metadata.keys and blob.size == form.samples * metadata.size:
+                return value
+        raise reader.error("it does not describe its blob")
+
+    @property
+    def attributes(self) -> bytes:
+        return Writer(self.KIND, **self.parameters.fields(), form=self.form.fields()).to_bytes()
+
+    @property
+    def key(self) -> KeyName:
+        assert self.metadata.keys
+        return KeyName(self.parameters, self.metadata.keys.owner.hex())
+
+    @property
+    def registers(self) -> list[int]:
+        first, key = self.metadata.identifier, self.metadata.key
+        return [sample(first + place, key) for place in range(self.form.samples)]
+
+    def ciphertext(self, content: bytes, key: Any) -> Ciphertext:
+        make = partial(Sample, parameters=self.parameters, key=key)
+        return self.form.holding(np.frombuffer(content, "<u4"), make)
