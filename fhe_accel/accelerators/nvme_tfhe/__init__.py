@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from ...backends.rtl.driven import DrivenUnit
+from ...errors import ParameterError
 from ..base import Accelerator
 from .cores import TOP
 from .machine import NvmeTfheMachine, NvmeTfheModel
@@ -28,6 +29,8 @@ class NvmeTfhe(Accelerator):
     overlapped: bool = True
 
     def __post_init__(self) -> None:
+        if not isinstance(self.overlapped, bool):
+            raise ParameterError(f"overlapped must be True or False, not {self.overlapped!r}.")
         self.circuit()
 
     @classmethod
@@ -43,10 +46,10 @@ class NvmeTfhe(Accelerator):
         return TOP.circuit(butterflies=self.butterflies, degree=self.degree, words=self.words)
 
     def machine(self, backend: str, **options: Any) -> NvmeTfheMachine:
-        return NvmeTfheMachine(self.circuit(), bool(self.overlapped), backend, **options)
+        return NvmeTfheMachine(self.circuit(), self.overlapped, backend, **options)
 
     def model(self, **options: Any) -> NvmeTfheModel:
-        return NvmeTfheModel(self.circuit(), bool(self.overlapped), **options)
+        return NvmeTfheModel(self.circuit(), self.overlapped, **options)
 
 
 ACCELERATOR = NvmeTfhe

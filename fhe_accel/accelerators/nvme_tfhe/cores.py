@@ -42,9 +42,9 @@ class _Sampler:
     def _below(self, bound: int) -> int:
         return int(self._generator.integers(bound))
 
-    def _gadget(self) -> Gadget:
-        bits = 1 + self._below(11)
-        return Gadget.covering(TORUS, bits, 1 + self._below(min(3, -(-32 // bits))))
+    def _gadget(self, widest: int = 11, most: int = 3) -> Gadget:
+        bits = 1 + self._below(widest)
+        return Gadget.covering(TORUS, bits, 1 + self._below(min(most, -(-32 // bits))))
 
     def _words(self, *shape: int) -> Array:
         return _residues(self._generator, 2**32, *shape)
@@ -85,13 +85,13 @@ class _Sampler:
         return self._torus(*self._owners()), self._exponents(self._items)
 
     def decompose(self) -> tuple[Any, ...]:
-        return self._gadget(), self._torus(self._items)
+        return self._gadget(34, 32), self._torus(self._items)
 
     def extract_sample(self) -> tuple[Any, ...]:
         return (self._torus(self._items, 2),)
 
     def lwe_key_switch(self) -> tuple[Any, ...]:
-        gadget, inputs = self._gadget(), 1 + self._below(self._degree)
+        gadget, inputs = self._gadget(34, 9), 1 + self._below(self._degree)
         key = self._words(inputs, gadget.digits, 1, 1, self._long)
         return gadget, self._words(self._items, 1, 1 + inputs), key
 

@@ -94,7 +94,7 @@ class _Lowering(Machine):
         return self._perform(Session.external_product, gadget, x, rgsw)
 
     def blind_rotate(self, gadget: Gadget, x: Array, exponents: Array, keys: Array) -> Array:
-        if not self._takes(gadget.basis, x, exponents, keys):
+        if not self._takes(gadget.basis, x, exponents, keys) or x.shape[-3] != 2:
             return _DECLINED
         return self._perform(Session.blind_rotate, gadget, x, exponents, keys)
 

@@ -280,13 +280,18 @@ class Session:
         self, layout: Bootstrapping, test_vectors: Array, keys: Array, switching_key: Array
     ) -> None:
         degree, dimension = keys.shape[-1], self._length - 1
-        product_batch(layout.gadget, test_vectors[0], keys[0])
+        if test_vectors.shape[1:] != (2, 1, degree):
+            raise MismatchError(
+                f"Keys of degree {degree} need test vectors {(2, 1, degree)}, not "
+                f"{test_vectors.shape[1:]}."
+            )
         expected = (degree, layout.switching.digits, 1, self._length)
         if keys.shape[:-4] != (dimension,) or switching_key.shape != expected:
             raise MismatchError(
                 f"Samples of dimension {dimension} need {dimension} RGSW keys and a switching key "
                 f"{expected}, not {keys.shape[:-4]} and {switching_key.shape}."
             )
+        product_batch(layout.gadget, test_vectors[0], keys[0])
         self._ring(degree)
         self._gadget("gadget", layout.gadget)
         self._settings["keys"] = self._put_keys(keys, layout.gadget.digits)

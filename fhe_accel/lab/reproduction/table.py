@@ -51,3 +51,39 @@ class Table:
     title: str
     printed: Sequence[Printed]
     experiments: Sequence[Experiment]
+
+
+def grid(
+    columns: Sequence[str],
+    rows: Mapping[str, Sequence[float | str | None]],
+    unit: str | Callable[[str, str], str],
+    is_quoted: Callable[[str, str], bool] = lambda row, column: False,
+) -> list[Printed]:
+    """A printed table's cells. None is a place that the paper leaves empty."""
+    return [
+        Printed(
+            row,
+            column,
+            value,
+            unit if isinstance(unit, str) else unit(row, column),
+            is_quoted(row, column),
+        )
+        for row, values in rows.items()
+        for column, value in zip(columns, values, strict=True)
+        if value is not None
+    ]
+
+
+def tabulate(
+    name: str,
+    title: str,
+    printed: list[Printed],
+    run: Callable[[], Mapping[Place, Value]],
+    *,
+    full: bool = False,
+) -> Table:
+    """A table whose cells that are not quoted all come from one function."""
+    places = [(cell.row, cell.column) for cell in printed if not cell.quoted]
+    return Table(
+        name=name, title=title, printed=printed, experiments=[Experiment(run, places, full)]
+    )

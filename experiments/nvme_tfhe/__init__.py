@@ -1,0 +1,17 @@
+"""Ohba et al.'s NVMe platform, its TFHE accelerator, and the regression on it."""
+
+from . import energy, resources, times
+
+TABLES = [
+    resources.TABLE_8,
+    resources.TABLE_9,
+    resources.TABLE_10,
+    times.TABLE_11,
+    times.TABLE_12,
+    times.TABLE_13,
+    energy.TABLE_14,
+    energy.TABLE_15,
+    energy.TABLE_16,
+    energy.TABLE_17,
+    times.CMUX,
+]

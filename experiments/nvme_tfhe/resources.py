@@ -1,0 +1,89 @@
+"""Tables 8 to 10: the registers' sizes, and the FPGA's resources."""
+
+from fhe_accel import lab
+from fhe_accel.lab.reproduction import Value, grid, tabulate
+
+from .machine import PAPER, PARAMETERS, PRESET, Cells
+
+_SIZE, _ENGINE = "Size", "Computing engine"
+_UNITS = {"GB": 1e9, "MB": 1e6, "KB": 1e3}
+_REGISTERS = {"BKNTT": "GB", "KSK": "MB", "TLWE-CoR": "KB", "TLWE-CoW": "KB"}
+
+
+def sizes() -> Cells:
+    keys = PARAMETERS.key_sizes
+    counts = keys.bootstrapping, keys.switching, keys.ciphertext, keys.ciphertext
+    return {
+        (row, _SIZE): Value(size / _UNITS[unit], "modelled", f"{size:,} bytes.", {"preset": PRESET})
+        for (row, unit), size in zip(_REGISTERS.items(), counts, strict=True)
+    }
+
+
+TABLE_8 = tabulate(
+    "8",
+    "Sizes of the virtual registers",
+    grid(
+        [_SIZE],
+        {"BKNTT": [2.10], "KSK": [367], "TLWE-CoR": [3.2], "TLWE-CoW": [3.2]},
+        lambda row, _: _REGISTERS[row],
+    ),
+    sizes,
+)
+
+_RESOURCES = "LUT", "FF", "BRAM", "URAM", "DSP"
+#: The licensed bridge and the board's own logic, which are not ours to build, and the XCVU47P.
+_BRIDGE, _OTHER = (134504, 115600, 233, 0, 9), (29893, 32818, 8, 32, 6)
+_AVAILABLE = 1303680, 2607360, 2016, 960, 9024
+_NOTE = (
+    "By Yosys, not Vivado. Ours is all written as RTL, with 11 DSPs in a multiplier. It has none "
+    "of the paper's two soft processors, high-level synthesis or NVMe multiplexers."
+)
+
+
+def engine() -> Cells:
+    size = dict(PAPER.circuit().parameters)
+    area = lab.synth("nvme_tfhe", size, route=False)
+    return {
+        (_ENGINE, name): Value(
+            getattr(area, name.lower()), "measured", _NOTE, {"core": "nvme_tfhe", **size}
+        )
+        for name in _RESOURCES
+    }
+
+
+def whole_chip() -> Cells:
+    cells, note = {}, f"Our engine, plus the rest as Table 10 quotes it. {_NOTE}"
+    rows = zip(engine().items(), _BRIDGE, _OTHER, _AVAILABLE, strict=True)
+    for ((_, name), ours), bridge, other, available in rows:
+        used = float(ours.ours) + bridge + other
+        cells[name, "Used"] = Value(used, "modelled", note, ours.parameters)
+        cells[name, "Share"] = Value(100 * used / available, "modelled", note, ours.parameters)
+    return cells
+
+
+_USED = (625520, 763718, 1265.5, 96, 1564), _AVAILABLE, (47.98, 29.29, 62.72, 10.00, 17.33)
+TABLE_9 = tabulate(
+    "9",
+    "FPGA resources",
+    grid(
+        ("Used", "Available", "Share"),
+        dict(zip(_RESOURCES, zip(*_USED, strict=True), strict=True)),
+        lambda row, column: "%" if column == "Share" else row,
+        lambda _, column: column == "Available",
+    ),
+    whole_chip,
+    full=True,
+)
+
+TABLE_10 = tabulate(
+    "10",
+    "FPGA resources by function",
+    grid(
+        _RESOURCES,
+        {"NVMe bridge": _BRIDGE, _ENGINE: (461123, 615303, 1023.5, 64, 1549), "Other": _OTHER},
+        lambda _, column: column,
+        lambda row, _: row != _ENGINE,
+    ),
+    engine,
+    full=True,
+)

@@ -1,0 +1,45 @@
+"""Tables 8 to 17 of the NVMe TFHE paper."""
+
+import pytest
+
+from fhe_accel import lab
+
+#: The numbers that each table prints.
+COUNTS = {8: 4, 9: 15, 10: 15, 11: 12, 12: 6, 13: 2, 14: 12, 15: 6, 16: 4, 17: 28}
+
+
+@pytest.fixture(scope="module")
+def cells():
+    found = [cell for name in (*COUNTS, "cmux") for cell in lab.reproduce("nvme_tfhe", str(name))]
+    return {(cell.table, cell.row, cell.column): cell for cell in found}
+
+
+def test_every_printed_cell_is_there_and_few_wait_for_full(cells):
+    printed = [table for (table, *_), cell in cells.items() if cell.printed is not None]
+    assert {name: printed.count(str(name)) for name in COUNTS} == COUNTS
+    assert sum(cell.source == "not_run" for cell in cells.values()) <= len(cells) / 5
+
+
+def test_the_registers_have_the_sizes_of_table_3(cells):
+    assert cells["8", "BKNTT", "Size"].ours == 800 * 16384 * 5 * 4 * 8 / 1e9
+    assert cells["8", "KSK", "Size"].ours == 801 * 7 * 16384 * 4 / 1e6
+    assert cells["8", "TLWE-CoW", "Size"].ours == 801 * 4 / 1e3
+
+
+def test_a_cmux_takes_its_passes_and_little_more(cells):
+    transforms, products, switch = 6 * 14 * 512, 4 * 512, 16384 * 7 * 13 / 800
+    floors = {
+        "FPGA": transforms + 5 * products + 6 * 512 + switch,
+        "FPGA, tuned": transforms + products - 512 + switch,
+    }
+    for row, floor in floors.items():
+        assert floor < cells["cmux", row, "Of a bootstrap"].ours < 1.01 * floor
+    assert cells["cmux", "FPGA", "Of a bootstrap"].ours <= 62_490
+    assert cells["cmux", "FPGA, tuned", "Of a bootstrap"].ours <= 0.75 * 62_490
+
+
+def test_times_and_energies_agree_with_each_other(cells):
+    bootstrap = cells["11", "Bootstrap", "Average"].ours
+    assert 0 < cells["13", "x y", "Computing"].ours - 2 * bootstrap < 0.01
+    assert cells["15", "CPU and FPGA", "Bootstrap"].ours == pytest.approx(77.79 * bootstrap / 1e3)
+    assert round(cells["16", "Apple M1, from Table 15", "Bootstraps"].ours) == 292_915
