@@ -4,6 +4,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from support import require
 
 import fhe_accel as fa
 from fhe_accel import kernels, lab
@@ -152,7 +153,13 @@ def test_basic_operations_at_degree_65536():
 
 @pytest.mark.full
 def test_the_papers_configuration_simulates_as_it_is_modelled():
-    ring = fa.Ring(65536, fa.ntt_primes(65536, [30]))
+    ring = fa.Ring(1024, fa.ntt_primes(1024, [30]))
     x = ring.random(seed=1)
-    run = on_chip(lambda: ring.add(x, x), Poseidon.paper(), "rtl:icarus", HBM)
-    print(f"{run.cycles:,} cycles")
+    for name, work in {
+        "add": lambda: ring.add(x, x),
+        "multiply": lambda: kernels.multiply(ring.basis, x, x),
+        "automorphism": lambda: ring.automorphism(x, 5),
+        "ntt": lambda: ring.ntt(x),
+    }.items():
+        run = on_chip(work, Poseidon.paper(), require("rtl:icarus"), HBM)
+        print(f"{name}: {run.cycles:,} cycles", flush=True)

@@ -6,17 +6,16 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
-from unittest import mock
-
-from amaranth.back import rtlil
 
 from ...errors import InputError
 from ...hdl.bench import Bench
-from ...hdl.pipeline import UNINITIALISED
 from ...hdl.ports import Ports
 from . import tools
 from .cache import cached
+from .elaboration import to_rtlil
 from .sources import Sources
+
+__all__ = ["BENCH", "HARNESS", "Design", "Outside", "identifier", "to_rtlil", "to_verilog"]
 
 BENCH = "fhe_accel_bench"
 HARNESS = Path(__file__).with_name("harness")
@@ -27,29 +26,6 @@ def identifier(what: str, name: str) -> str:
     if not isinstance(name, str) or not re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII):
         raise InputError(f"{what} must be a Verilog identifier, not {name!r}.")
     return name
-
-
-_emit_memory = rtlil.ModuleEmitter.emit_memory
-
-
-def _emit_without_content(emitter: Any, index: int, cell: Any) -> None:
-    """Amaranth takes microseconds for each bit of an initialiser that `to_rtlil` would remove."""
-    if UNINITIALISED in cell.attributes:
-        cell.init = ()
-    _emit_memory(emitter, index, cell)
-
-
-def to_rtlil(name: str, component: Any) -> str:
-    """Amaranth initialises every memory. Those marked as plain RAM lose that here."""
-    with mock.patch.object(rtlil.ModuleEmitter, "emit_memory", _emit_without_content):
-        text = rtlil.convert(component, name=name, emit_src=False)
-    modules = re.split(r"(?m)^(?=module )", text)
-    for number, module in enumerate(modules):
-        for memory in re.findall(rf"attribute \\{UNINITIALISED} 1\n\s*memory .* \\(\S+)\n", module):
-            owner = re.escape(f'    parameter \\MEMID "\\\\{memory}"\n')
-            cell = rf"  cell \$meminit_v2 \S+\n{owner}(    .*\n)*  end\n"
-            modules[number] = re.sub(cell, "", modules[number])
-    return "".join(modules)
 
 
 def to_verilog(name: str, text: str) -> str:

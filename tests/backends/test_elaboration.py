@@ -1,0 +1,46 @@
+# amaranth: UnusedElaboratable=no
+import gc
+
+import pytest
+from amaranth import Cat, Module
+from amaranth.back import rtlil
+from amaranth.hdl._nir import CombinationalCycle
+from amaranth.lib import wiring
+
+from fhe_accel import hdl
+from fhe_accel.backends.rtl.elaboration import to_rtlil
+from fhe_accel.hdl.streams import Fifo
+
+
+class Feedback(wiring.Component):
+    x: wiring.Out(4)
+
+    def __init__(self, function):
+        self.function = function
+        super().__init__()
+
+    def elaborate(self, platform):
+        m = Module()
+        m.d.comb += self.x.eq(self.function(self.x))
+        return m
+
+
+def test_the_short_cuts_give_amaranths_own_text():
+    expected = rtlil.convert(hdl.ModMul(width=12, lanes=2), name="top", emit_src=False)
+    assert to_rtlil("top", hdl.ModMul(width=12, lanes=2)) == expected
+
+
+def test_only_plain_ram_loses_its_content():
+    assert "$meminit" in rtlil.convert(Fifo(8, 4))
+    assert "$meminit" not in to_rtlil("top", Fifo(8, 4))
+
+
+@pytest.mark.parametrize("function", [lambda x: x + 1, lambda x: x], ids=["adder", "wire"])
+def test_a_combinational_loop_is_refused(function):
+    with pytest.raises(CombinationalCycle):
+        to_rtlil("top", Feedback(function))
+    assert gc.isenabled()
+
+
+def test_a_chain_through_one_cell_is_no_loop():
+    assert "$not" in to_rtlil("top", Feedback(lambda x: ~Cat(0, x[:3])))
