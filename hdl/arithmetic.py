@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from amaranth import EnableInserter, Module, Mux, Value
+from amaranth import Cat, EnableInserter, Module, Mux, Signal, Value
 from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
@@ -63,10 +63,14 @@ class Pointwise(wiring.Component):
         m = Module()
         m.d.comb += self.i.ready.eq(self.o.ready | ~self.o.valid)
         m.d.comb += self.o.valid.eq(valid_after(m, "valid", self.i.valid, self.latency))
+        results = []
         for number, words in enumerate(self.i.payload):
             m.submodules[f"lane{number}"] = lane = Module()
-            result = self.lane(lane, *(words[name] for name in self.operands))
-            m.d.comb += self.o.payload[number].eq(result)
+            # A submodule that slices the whole beat would get all of it as a port.
+            operands = (wire(m, f"{name}{number}", words[name]) for name in self.operands)
+            results.append(result := Signal(self.width, name=f"result{number}"))
+            m.d.comb += result.eq(self.lane(lane, *operands))
+        m.d.comb += self.o.payload.eq(Cat(results))
         return EnableInserter(self.i.ready)(m)
 
 

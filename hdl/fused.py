@@ -40,6 +40,9 @@ class FusedNtt(wiring.Component):
     serves long transforms and batches of short ones. Before them, `twiddles` takes the
     `table_rows` rows of `twiddle_table()`, which depend on the direction and on both sizes.
 
+    With two `tables`, transforms read the one that `read_table` names, while `twiddles` may fill
+    the one that `filled_table` names.
+
     Phase t works on index bits from t `fusion` up, and the top phase may have fewer stages. Two
     buffers take turns. A word's bank is the XOR of its index's row-sized digits, which stores each
     stride on a diagonal: the words of any run of adjacent index bits lie in different banks.
@@ -51,8 +54,15 @@ class FusedNtt(wiring.Component):
     role = "ntt"
 
     def __init__(
-        self, *, degree: int = 1024, width: int = 32, fusion: int = 3, blocks: int = 1
+        self,
+        *,
+        degree: int = 1024,
+        width: int = 32,
+        fusion: int = 3,
+        blocks: int = 1,
+        tables: int = 1,
     ) -> None:
+        self.tables = rules.in_range("tables", tables, 1, 2)
         self.fusion = rules.in_range("fusion", fusion, 1, 4)
         self.degree = rules.power_of_two("degree", degree, 1 << fusion, 1 << 17)
         self.width = rules.in_range("width", width, (2 * degree).bit_length(), MAX_WIDTH)
@@ -68,6 +78,8 @@ class FusedNtt(wiring.Component):
         row = stream.Signature(data.ArrayLayout(width, self.lanes))
         sizes = dict.fromkeys(("log_size", "log_degree"), In(range(self._bits + 1)))
         sizes["table_rows"] = In(range(self.rows_of_table() + 1))
+        self._choices = ("read_table", "filled_table") if tables > 1 else ()
+        sizes |= dict.fromkeys(self._choices, In(1))
         ports = {"inverse": In(1), "twiddles": In(row), "i": In(row), "o": Out(row)}
         super().__init__({**self.block.reducer.members, **sizes, **ports})
 
@@ -100,7 +112,7 @@ class FusedNtt(wiring.Component):
         bits, size_bits, _ = self._phases(degree, size)
         rows = self.rows_of_table(degree, size)
         sizes = {"log_degree": bits, "log_size": size_bits, "table_rows": rows}
-        return self.block.reducer.settings(modulus) | sizes
+        return self.block.reducer.settings(modulus) | sizes | dict.fromkeys(self._choices, 0)
 
     def twiddle_table(
         self, modulus: int, degree: int, root: int, inverse: bool, size: int | None = None
@@ -299,12 +311,15 @@ class FusedNtt(wiring.Component):
             wire(m, f"shifted{lane}", (word << self.shift)[: self.width])
             for lane, word in enumerate(self.twiddles.payload)
         ]
+        filled: Value = row
+        if self.tables > 1:
+            address, filled = Cat(self.read_table, address), Cat(self.filled_table, row)
         for place in range(len(self.block.entries)):
             beat, port = divmod(place, self.block.radix)
             name, bits = f"table{place}", self.width * self.blocks
-            table = self._memory(m, name, bits, self.rows_of_table())
+            table = self._memory(m, name, bits, self.tables * self.rows_of_table())
             write, read = table.write_port(), table.read_port()
-            m.d.comb += [write.addr.eq(row), write.en.eq(self.twiddles.valid & (part == beat))]
+            m.d.comb += [write.addr.eq(filled), write.en.eq(self.twiddles.valid & (part == beat))]
             m.d.comb += write.data.eq(Cat(shifted[port :: self.block.radix]))
             m.d.comb += read.addr.eq(address)
             for block, twiddles in enumerate(words):

@@ -60,8 +60,8 @@ def shape_of(call: Call) -> Call:
     return Call(call.kernel, tuple(operands), call.result._replace(number=0))
 
 
-def program_of(call: Call) -> Program:
-    return compile_kernel(KERNELS[call.kernel], call.operands, PAPER.slots)
+def program_of(call: Call, machine: Poseidon = PAPER) -> Program:
+    return compile_kernel(KERNELS[call.kernel], call.operands, machine.circuit().component)
 
 
 _COSTS: dict[tuple[Call, Poseidon], Cost] = {}
@@ -71,7 +71,7 @@ def cost_of(call: Call, machine: Poseidon = PAPER) -> Cost:
     """By the model that `fa.lab.model(..., accelerator=machine)` uses, kept apart by operator."""
     if (key := (shape_of(call), machine)) not in _COSTS:
         core, degree = machine.circuit().component, call.result.shape[-1]
-        timing = time_program(core, program_of(key[0]), degree, HBM)
+        timing = time_program(core, program_of(key[0], machine), degree, HBM)
         _COSTS[key] = Cost(timing.cycles, timing.bytes_moved, timing.operators)
     return _COSTS[key]
 

@@ -1,6 +1,7 @@
 """Figures 2, 3 and 14: where traffic and time go, and how time follows the unit counts."""
 
 from dataclasses import replace
+from typing import Any
 
 from fhe_accel.accelerators.trident import Trident
 from fhe_accel.lab.reproduction import Experiment, Printed, Table
@@ -68,8 +69,11 @@ _14 = [
 
 
 def core_scaling() -> Cells:
+    def machine(**counts: Any) -> Platform:
+        return Platform(replace(Trident.paper(), **counts))
+
     return {
-        (unit, str(count)): Run("trident").time(Platform(replace(Trident.paper(), **{unit: count})))
+        (unit, str(count)): Run("trident").time(machine(**{unit: count}))
         for unit, counts in _COUNTS.items()
         for count in counts
     }

@@ -1,14 +1,9 @@
-"""RAMs with one write port and synchronous reads, and the FIFO and polynomial buffer on them."""
+"""RAMs with one write port and synchronous reads, and the polynomial buffer on them."""
 
-from typing import Any
-
-from amaranth import Cat, Module, Mux, Shape, Signal, Value
-from amaranth.lib import stream, wiring
+from amaranth import Cat, Module, Mux, Value
 from amaranth.lib.memory import Memory
-from amaranth.lib.wiring import In, Out
 
 from ..pipeline import UNINITIALISED, register, wire
-from .common import counter, fires
 
 
 class Ram:
@@ -26,27 +21,6 @@ class Ram:
         port = self._memory.read_port()
         self._m.d.comb += [port.addr.eq(address), port.en.eq(enable)]
         return port.data
-
-
-class Fifo(wiring.Component):
-    """A beat a cycle, two cycles after it came. Amaranth's own would initialise its whole RAM."""
-
-    def __init__(self, shape: Any, depth: int) -> None:
-        self.depth, self._bits = depth, Shape.cast(shape).width
-        beats = stream.Signature(shape)
-        super().__init__({"i": In(beats), "o": Out(beats), "level": Out(range(depth + 2))})
-
-    def elaborate(self, platform: object) -> Module:
-        m = Module()
-        ram, stored = Ram(m, "ram", self._bits, self.depth), Signal(range(self.depth + 1))
-        advance = wire(m, "advance", self.o.ready | ~self.o.valid)
-        push, pop = wire(m, "push", fires(self.i)), wire(m, "pop", advance & (stored != 0))
-        bits = (self.depth - 1).bit_length()
-        ram.write(push, counter(m, "tail", bits, push, self.depth)[0], self.i.payload)
-        m.d.comb += self.o.payload.eq(ram.read(counter(m, "head", bits, pop, self.depth)[0], pop))
-        m.d.comb += [self.i.ready.eq(stored != self.depth), self.level.eq(stored + self.o.valid)]
-        m.d.sync += [stored.eq(stored + push - pop), self.o.valid.eq(pop | ~advance)]
-        return m
 
 
 class PolynomialBuffer:

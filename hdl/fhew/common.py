@@ -123,10 +123,6 @@ class Block(wiring.Component):
         return [results[k][side] for side in range(2) for k in range(2)]
 
 
-def fires(port: Any) -> Value:
-    return port.valid & port.ready
-
-
 def counter(m: Module, name: str, bits: int, step: Value, size: Value | int) -> tuple[Value, Value]:
     """A count of `step` modulo `size`, and whether it is at its last value."""
     count = Signal(bits, name=name)

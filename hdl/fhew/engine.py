@@ -11,8 +11,8 @@ from .. import rules
 from ..arithmetic import add_mod
 from ..memory import Axi
 from ..pipeline import wire
-from .buffers import Fifo
-from .common import LANES, Block, Operation, Place, Sizes, fires
+from ..streams import Fifo, fires
+from .common import LANES, Block, Operation, Place, Sizes
 from .decomposition import Decomposition
 from .iterative import Bank
 from .keys import KeyLoad, stored_bits

@@ -6,8 +6,9 @@ from amaranth import Cat, Const, EnableInserter, Module, Mux, Signal, Value
 from amaranth.lib.wiring import In
 
 from ..pipeline import register, select, valid_after, wire
+from ..streams import fires
 from .buffers import PolynomialBuffer, Ram
-from .common import Block, Place, Sizes, counter, fires
+from .common import Block, Place, Sizes, counter
 
 
 def _paired(m: Module, name: str, within_lines: Value, words: list[Value]) -> list[Value]:

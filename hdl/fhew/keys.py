@@ -5,8 +5,8 @@ from amaranth.lib import stream, wiring
 from amaranth.lib.wiring import In, Out
 
 from ..memory import SPAN, Axi, Movers
-from .buffers import Fifo
-from .common import LANES, Sizes, fires
+from ..streams import Fifo, fires
+from .common import LANES, Sizes
 from .mac import key_beat
 
 #: Beats that are fetched ahead of the MAC.

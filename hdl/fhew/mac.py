@@ -6,8 +6,9 @@ from amaranth.lib.wiring import In
 
 from ..arithmetic import add_mod
 from ..pipeline import register, valid_after, wire
-from .buffers import Fifo, Ram
-from .common import LANES, Block, DigitPlace, Place, Sizes, fires
+from ..streams import Fifo, fires
+from .buffers import Ram
+from .common import LANES, Block, DigitPlace, Place, Sizes
 
 
 def key_beat(sizes: Sizes) -> data.ArrayLayout:

@@ -8,8 +8,9 @@ from amaranth.lib.wiring import In, Out
 
 from ..memory import SPAN
 from ..pipeline import register, wire
+from ..streams import fires
 from .buffers import Ram
-from .common import COUNT_BITS, Operation, Sizes, counter, fires
+from .common import COUNT_BITS, Operation, Sizes, counter
 
 
 class Opcode(enum.IntEnum):
@@ -20,6 +21,7 @@ class Opcode(enum.IntEnum):
     STEP = 4  # The operand is the next accumulator's word of the LWE ciphertext.
     DRAIN = 5  # Wait for the chain, and stream out the in/out FIFO.
     SYNC = 6  # Wait for the chain and for memory, and give one beat: the in/out FIFO's level.
+    SKIP = 7  # Among several chains, this one takes nothing from the beat.
 
 
 INSTRUCTION = data.StructLayout({"operand": 56, "opcode": 8})

@@ -4,7 +4,7 @@ from amaranth import ClockDomain, Module, ResetInserter, Signal
 
 from ..axi import CONTROL, AxiWrapper, setting_addresses
 from ..ports import Ports
-from .common import fires
+from ..streams import fires
 from .engine import Engine
 from .sequencer import INSTRUCTION, Opcode
 

@@ -6,8 +6,9 @@ from amaranth.lib.wiring import In, Out
 
 from ..arithmetic import subtract_mod
 from ..pipeline import register, valid_after, wire
+from ..streams import fires
 from .buffers import Ram
-from .common import Block, DigitPlace, Operation, Place, Sizes, fires
+from .common import Block, DigitPlace, Operation, Place, Sizes
 from .decomposition import undecomposed
 
 

@@ -1,13 +1,16 @@
 # amaranth: UnusedElaboratable=no
 """The accelerator behind one input stream, which is how the simulation harness drives it."""
 
-from amaranth import Module, Mux
+from amaranth import Cat, Module, Mux, Signal
 from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
+from .. import rules
+from ..memory import Axi
 from .common import Sizes
 from .engine import Engine
 from .sequencer import INSTRUCTION, Opcode
+from .sharing import SharedPort
 
 
 class FhewTop(wiring.Component):
@@ -20,6 +23,9 @@ class FhewTop(wiring.Component):
     A beat of `i` is an opcode (`Opcode`) above four words. DATA is four coefficients of an RLWE
     ciphertext in NTT form, body first. An instruction has its operand in the lowest bits. A beat of
     memory is four coefficients of a key row's body and four of its mask, in 32 or 64 bits each.
+
+    Several `chains` share the settings and one memory port, which is that many times as wide. The
+    beats of `i` and `o` hold one for each chain, side by side. Only the first chain may STORE.
 
     | Settings | Meaning |
     |---|---|
@@ -42,34 +48,56 @@ class FhewTop(wiring.Component):
         inverses: int = 4,
         accumulators: int = 12,
         symmetric: int = 0,
+        chains: int = 1,
     ) -> None:
         # Zero stands for half the degree, so that a smaller degree is valid by itself.
         self.sizes = sizes = Sizes(width, degree, min_degree or max(16, degree // 2))
-        self.engine = Engine(sizes, inverses, accumulators, symmetric)
+        self.chains = rules.power_of_two("chains", chains, 1, 4)
+        self.engines = [Engine(sizes, inverses, accumulators, symmetric) for _ in range(chains)]
+        self.engine = self.engines[0]
         self.patience = 8 * sizes.levels * degree
         words = max(sizes.beat.size, INSTRUCTION["operand"].width)
+        #: One chain's part of a beat of `i`, and the bits of its own memory port.
+        self.beat = data.StructLayout({"words": words, "opcode": 3})
+        self.key_bits = len(self.engine.memory.rdata)
         super().__init__(
             {
                 **{name: In(field.shape) for name, field in sizes.settings},
-                "i": In(stream.Signature(data.StructLayout({"words": words, "opcode": 3}))),
-                "o": Out(stream.Signature(sizes.beat)),
-                "memory": self.engine.signature.members["memory"],
+                "i": In(stream.Signature(data.ArrayLayout(self.beat, chains))),
+                "o": Out(stream.Signature(data.ArrayLayout(sizes.beat, chains))),
+                "memory": Out(Axi(chains * self.key_bits)),
             }
         )
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
-        m.submodules.engine = engine = self.engine
-        m.d.comb += [engine.settings[n].eq(getattr(self, n)) for n, _ in self.sizes.settings]
-        wiring.connect(m, wiring.flipped(self.memory), engine.memory)
-        wiring.connect(m, engine.o, wiring.flipped(self.o))
-        beat, is_data = self.i.payload, self.i.payload.opcode == Opcode.DATA
-        m.d.comb += [
-            engine.i.payload.eq(beat.words),
-            engine.i.valid.eq(self.i.valid & is_data),
-            engine.instructions.payload.operand.eq(beat.words),
-            engine.instructions.payload.opcode.eq(beat.opcode),
-            engine.instructions.valid.eq(self.i.valid & ~is_data),
-            self.i.ready.eq(Mux(is_data, engine.i.ready, engine.instructions.ready)),
-        ]
+        ports = [wiring.flipped(self.memory)]
+        if self.chains > 1:
+            m.submodules.shared = shared = SharedPort(self.key_bits, self.chains)
+            wiring.connect(m, ports[0], shared.memory)
+            ports = shared.masters
+        # A beat is taken once every chain has taken its part.
+        taken, done = Signal(self.chains), Signal(self.chains)
+        m.d.comb += self.i.ready.eq(done.all())
+        m.d.sync += taken.eq(Mux(self.i.valid & ~self.i.ready, done, 0))
+        m.d.comb += self.o.valid.eq(Cat(engine.o.valid for engine in self.engines).all())
+        for number, (engine, port) in enumerate(zip(self.engines, ports, strict=True)):
+            m.submodules[f"engine{number}"] = engine
+            m.d.comb += [engine.settings[n].eq(getattr(self, n)) for n, _ in self.sizes.settings]
+            wiring.connect(m, port, engine.memory)
+            beat = self.i.payload[number]
+            is_data, passes = (
+                beat.opcode == Opcode.DATA,
+                taken[number] | (beat.opcode == Opcode.SKIP),
+            )
+            m.d.comb += [
+                engine.i.payload.eq(beat.words),
+                engine.i.valid.eq(self.i.valid & ~passes & is_data),
+                engine.instructions.payload.operand.eq(beat.words),
+                engine.instructions.payload.opcode.eq(beat.opcode),
+                engine.instructions.valid.eq(self.i.valid & ~passes & ~is_data),
+                done[number].eq(passes | Mux(is_data, engine.i.ready, engine.instructions.ready)),
+                self.o.payload[number].eq(engine.o.payload),
+                engine.o.ready.eq(self.o.valid & self.o.ready),
+            ]
         return m

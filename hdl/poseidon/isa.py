@@ -20,11 +20,12 @@ class Op(enum.IntEnum):
     # The memory engine. `factor` is an address in beats, and `offset` the number of beats.
     LOAD = 0
     STORE = 1
-    TWIDDLES = 2
+    TWIDDLES = 2  # `result` says which table.
     # The operators. MULTIPLY is MM, SBT and MA in cascade: a b + c, as RNSconv needs (Fig. 4).
     ADD = 8
     SUBTRACT = 9
     MULTIPLY = 10
+    # `factor` says which table.
     NTT = 12
     INTT = 13
     # `factor` is the unit's exponent setting. PERMUTE is the automorphism in NTT form.

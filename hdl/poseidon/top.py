@@ -12,10 +12,10 @@ from .. import rules
 from ..arithmetic import ModAdd
 from ..fused import FusedNtt
 from ..memory import Axi, Movers
+from ..operators import BorrowedReducer, Mm, Sbt
 from ..pipeline import register, valid_after, wire
 from .automorphism import Auto, HfAuto
 from .isa import COMMAND, INSTRUCTION, INSTRUCTION_BITS, MOST_SLOTS, PAGE, WIDTH, Op
-from .operators import BorrowedReducer, Mm, Sbt
 from .scratchpad import Scratchpad
 
 #: From a row's address to its words at an operator: the RAM, and the choice of slot.
@@ -59,7 +59,8 @@ class Poseidon(wiring.Component):
     All operators are `lanes` words wide, and so are the `slots` of the scratchpad and the memory
     port. MM and the NTT share one SBT, so one operator works at a time, while the memory engine
     fills and empties other slots. `hfauto=False` puts the Auto baseline in HFAuto's place. Words
-    have 32 bits, and a limb has up to `degree` of them. `isa.py` has the instructions.
+    have 32 bits, and a limb has up to `degree` of them. `isa.py` has the instructions. With two
+    `tables`, the next modulus's twiddles load while the NTT works.
     """
 
     def __init__(
@@ -70,13 +71,16 @@ class Poseidon(wiring.Component):
         fusion: int = 2,
         slots: int = 32,
         hfauto: bool = True,
+        tables: int = 1,
     ) -> None:
         rules.in_range("fusion", fusion, 1, 4)
         self.lanes = rules.power_of_two("lanes", lanes, 1 << fusion, 512)
         self.degree = rules.power_of_two("degree", degree, 2 * lanes, 1 << 17)
         self.slots = rules.in_range("slots", slots, 4, MOST_SLOTS)
         self.ma, self.mm, self.sbt = (unit(width=WIDTH, lanes=lanes) for unit in (ModAdd, Mm, Sbt))
-        self.ntt = FusedNtt(degree=degree, width=WIDTH, fusion=fusion, blocks=lanes >> fusion)
+        self.ntt = FusedNtt(
+            degree=degree, width=WIDTH, fusion=fusion, blocks=lanes >> fusion, tables=tables
+        )
         self._borrowed = BorrowedReducer(self.ntt)
         self.auto = (HfAuto if hfauto else Auto)(degree=degree, width=WIDTH, lanes=lanes)
         self.row_bits = WIDTH * lanes
@@ -182,6 +186,8 @@ class Poseidon(wiring.Component):
         m.d.comb += self.ntt.twiddles.payload.eq(movers.read_data.payload)
         m.d.comb += self.ntt.twiddles.valid.eq(arrives & engine.does(Op.TWIDDLES))
         m.d.comb += self.ntt.shift.eq(now.shift)
+        if self.ntt.tables > 1:
+            m.d.comb += self.ntt.filled_table.eq(now.result)
 
         sink = movers.write_data
         leaves = wire(m, "row_leaves", has_more & stores & (sink.ready | ~sink.valid))
@@ -225,6 +231,8 @@ class Poseidon(wiring.Component):
         m.d.comb += [ntt.inverse.eq(engine.does(Op.INTT)), ntt.table_rows.eq(command.table_rows)]
         m.d.comb += [auto.transformed.eq(engine.does(Op.PERMUTE)), auto.exponent.eq(now.factor)]
         m.d.comb += ntt.log_size.eq(command.log_degree)
+        if ntt.tables > 1:
+            m.d.comb += ntt.read_table.eq(now.factor)
         for unit, is_chosen in ((ntt, transforms), (auto, maps)):
             m.d.comb += [unit.log_degree.eq(command.log_degree), unit.modulus.eq(now.modulus)]
             m.d.comb += [unit.i.payload.eq(a), unit.i.valid.eq(is_valid & is_chosen)]

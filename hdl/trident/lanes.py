@@ -7,8 +7,8 @@ from amaranth.lib.wiring import In, Out
 
 from ..arithmetic import ModAdd
 from ..fused import FusedNtt
+from ..operators import BorrowedReducer, Mm, Sbt
 from ..pipeline import register
-from ..poseidon.operators import BorrowedReducer, Mm, Sbt
 from ..streams import Fifo, link
 
 WIDTH, FUSION = 32, 3
@@ -54,10 +54,10 @@ class FheUnits(wiring.Component):
         products = Cat(self._borrowed.products), Value.cast(mm.o.payload)
         m.d.comb += Value.cast(sm.i.payload).eq(Mux(self.transforming, *products))
         m.d.comb += Cat(self._borrowed.remainders).eq(sm.o.payload)
-        for lane, term in enumerate(self.i.payload):
-            addend = register(m, f"addend{lane}", term.c, mm.latency + sm.latency)
-            m.d.comb += mm.i.payload[lane].eq(Cat(term.a, term.b))
-            m.d.comb += ma.i.payload[lane].eq(Cat(sm.o.payload[lane], addend))
+        terms, delay = list(self.i.payload), mm.latency + sm.latency
+        addends = [register(m, f"addend{lane}", term.c, delay) for lane, term in enumerate(terms)]
+        m.d.comb += mm.i.payload.eq(Cat((term.a, term.b) for term in terms))
+        m.d.comb += ma.i.payload.eq(Cat(zip(sm.o.payload, addends, strict=False)))
         link(m, ma.o, results.i)
         link(m, results.o, self.o)
         return m

@@ -4,7 +4,7 @@
 import enum
 from typing import Any
 
-from amaranth import Cat, Module, Mux, Signal, Value
+from amaranth import Cat, Const, Module, Mux, Signal, Value
 from amaranth.lib import data, stream, wiring
 from amaranth.lib.memory import Memory
 from amaranth.lib.wiring import In, Out
@@ -29,6 +29,8 @@ class Op(enum.IntEnum):
     TRANSFORM = 3
     CURVE = 4
     HASH = 5
+    #: LANES with a in the scratchpad too. `source` holds its `start`, and above that its `rows`.
+    LOCAL = 6
 
 
 #: `rows` rows of the scratchpad from `start`, over and over. With no rows, `constant` in each lane.
@@ -66,7 +68,8 @@ class Trident(wiring.Component):
 
     Input reads ahead into the input memory. Preprocessing adds the operands and fits the rows to
     the unit, which executes. Result collection makes rows again, and output writes them behind.
-    Transforms have up to `degree` points. The hash core unrolls `hash_rounds` rounds.
+    Transforms have up to `degree` points. The hash core unrolls `hash_rounds` rounds. `resident`
+    gives the scratchpad a third read port, for the instruction LOCAL. The paper has neither.
     """
 
     def __init__(
@@ -78,7 +81,9 @@ class Trident(wiring.Component):
         hash_rounds: int = 1,
         degree: int = 16384,
         scratchpad_rows: int = 2048,
+        resident: bool = True,
     ) -> None:
+        self.resident = resident
         self.lanes = rules.power_of_two("lanes", lanes, 1, 512)
         self.scratchpad_rows = rules.power_of_two("scratchpad_rows", scratchpad_rows, 2, 1 << 15)
         self.words = max(lanes, 8 * rules.power_of_two("pom_cores", pom_cores, 1, 64))
@@ -108,7 +113,8 @@ class Trident(wiring.Component):
         wiring.connect(m, wiring.flipped(self.memory), movers.memory)
 
         m.d.comb += [queue.i.payload.eq(self.i.payload), queue.i.valid.eq(fires(self.i))]
-        m.d.comb += movers.reads.payload.eq(Cat(self.i.payload.source, self.i.payload.rows_in))
+        fetched = Mux(self._is_local(self.i.payload), 0, self.i.payload.rows_in)
+        m.d.comb += movers.reads.payload.eq(Cat(self.i.payload.source, fetched))
         m.d.comb += movers.reads.valid.eq(self.i.valid & queue.i.ready)
         m.d.comb += self.i.ready.eq(queue.i.ready & movers.reads.ready)
         link(m, movers.read_data, inputs.i)
@@ -144,27 +150,43 @@ class Trident(wiring.Component):
                     m.next = "fetch"
         return m
 
+    def _is_local(self, instruction: Any) -> Value:
+        return instruction.op == Op.LOCAL if self.resident else Const(0)
+
     def _preprocess(
         self, m: Module, now: Any, working: Value, source: Any, scratchpad: Memory
     ) -> tuple[Any, list[Value]]:
         """The instruction's rows, with the rows of b and c beside them."""
         rows = stream.Signature(self.row_bits).create(path=("rows",))
         advance = wire(m, "advance", rows.ready | ~rows.valid)
-        m.d.comb += source.ready.eq(advance & working & (now.rows_in != 0))
+        is_local = self._is_local(now)
+        wants = wire(m, "wants", advance & working & (now.rows_in != 0))
+        takes = wire(m, "takes", wants & (is_local | source.valid))
+        m.d.comb += source.ready.eq(wants & ~is_local)
+        streamed: Value = Signal(self.row_bits, name="streamed", reset_less=True)
         with m.If(advance):
-            m.d.sync += [rows.valid.eq(fires(source)), rows.payload.eq(source.payload)]
-        with m.If(fires(source)):
+            m.d.sync += [rows.valid.eq(takes), streamed.eq(source.payload)]
+        with m.If(takes):
             m.d.sync += now.rows_in.eq(now.rows_in - 1)
-        operands = []
-        for name in "bc":
-            port, operand, row = scratchpad.read_port(), now[name], Signal(16, name=f"{name}_row")
-            m.d.comb += [port.addr.eq(operand.start + row), port.en.eq(fires(source))]
+
+        def read(name: str, start: Value, count: Value) -> Value:
+            port, row = scratchpad.read_port(), Signal(16, name=f"{name}_row")
+            m.d.comb += [port.addr.eq(start + row), port.en.eq(takes)]
             with m.If(~working):
                 m.d.sync += row.eq(0)
-            with m.Elif(fires(source)):
-                m.d.sync += row.eq(Mux(row + 1 == operand.rows, 0, row + 1))
+            with m.Elif(takes):
+                m.d.sync += row.eq(Mux(row + 1 == count, 0, row + 1))
+            return port.data
+
+        if self.resident:
+            streamed = Mux(is_local, read("a", now.source[:16], now.source[16:]), streamed)
+        m.d.comb += rows.payload.eq(streamed)
+        operands = []
+        for name in "bc":
+            operand = now[name]
+            stored = read(name, operand.start, operand.rows)
             constants = operand.constant.replicate(self.words)
-            operands.append(wire(m, name, Mux(operand.rows == 0, constants, port.data)))
+            operands.append(wire(m, name, Mux(operand.rows == 0, constants, stored)))
         return rows, operands
 
     def _execute(self, m: Module, now: Any, rows: Any, operands: list[Value]) -> Any:
@@ -178,11 +200,13 @@ class Trident(wiring.Component):
             m.d.comb += [getattr(unit, name).eq(now[name]) for name in names]
         m.d.comb += [fhe.transforming.eq(now.op == Op.TRANSFORM), self.curve.b.eq(now.curve)]
 
+        chosen = wire(m, "chosen", Mux(self._is_local(now), Op.LANES, now.op))
+
         def fitted(name: str, op: Op, payload: Value, bits: int) -> Any:
             m.submodules[name] = resize = Resize(len(payload), bits)
             m.d.comb += resize.i.payload.eq(payload)
-            m.d.comb += resize.i.valid.eq(rows.valid & (now.op == op))
-            with m.If(now.op == op):
+            m.d.comb += resize.i.valid.eq(rows.valid & (chosen == op))
+            with m.If(chosen == op):
                 m.d.comb += rows.ready.eq(resize.i.ready)
             return resize.o
 
@@ -213,5 +237,5 @@ class Trident(wiring.Component):
             collect = Resize(len(Value.cast(unit.o.payload)), self.row_bits)
             m.submodules[f"from_{name}"] = collect
             link(m, unit.o, collect.i)
-            link(m, collect.o, results, now.op == op)
+            link(m, collect.o, results, chosen == op)
         return results

@@ -28,6 +28,8 @@ from fhe_accel.schemes import fhew
 RING = fa.Ring(32, fa.ntt_primes(32, [27]))
 GADGET = Gadget.covering(RING.basis, 4)
 SMALLEST = {"width": 12, "degree": 16, "inverses": 1, "accumulators": 2}
+NARROW = Gadget.covering(kernels.Basis((3329,)), 2)
+TWO_CHAINS = Fhew(width=12, degree=16, inverses=1, accumulators=4, chains=2)
 
 
 def masks(count, length):
@@ -94,6 +96,35 @@ def test_the_model_follows_the_rtl(name, memory):
         PROGRAMS[name]()
     modelled = lab.model(run.trace, accelerator="fhew", memory=memory)
     assert modelled.cycles == pytest.approx(run.cycles, rel=0.1 if memory.latency else 0.02)
+
+
+def test_two_chains_are_right_under_stalls_slow_memory_and_resets():
+    verdict = lab.verify("fhew", TWO_CHAINS.circuit(NARROW, 16).parameters, examples=40)
+    assert verdict, verdict
+
+
+@pytest.mark.parametrize(
+    "memory", [Memory(), Memory(bytes_per_cycle=32, latency=20)], ids=["fast", "slow"]
+)
+@pytest.mark.parametrize("count", [1, 7, 24])
+def test_two_chains_take_the_modelled_cycles(count, memory):
+    ring = fa.Ring(16, NARROW.basis.moduli)
+    x, keys = ring.random(count, 2, seed=1), ring.random(6, 2, 3, 12, 2, seed=2)
+    for program in (
+        lambda: accumulate_ap(NARROW, masks(count, 7) % 8, keys, 8, 5),
+        lambda: external_product(NARROW, x, keys[0, 0, 0]),
+    ):
+        with fa.use_backend(
+            "rtl", accelerator=TWO_CHAINS, memory=memory, check=True, trace=True
+        ) as run:
+            program()
+        modelled = lab.model(run.trace, accelerator=TWO_CHAINS, memory=memory)
+        assert modelled.cycles == pytest.approx(run.cycles, rel=0.1 if memory.latency else 0.02)
+
+
+def test_the_axi_shell_refuses_two_chains():
+    with pytest.raises(fa.ParameterError, match="one chain, not 2"):
+        Fhew.tuned().axi_verilog()
 
 
 def check_tiny_run(backend, accelerator):

@@ -13,7 +13,7 @@ from fhe_accel.backends.rtl.device import Memory
 from fhe_accel.kernels import slots
 from fhe_accel.schemes import bfv, ckks
 
-TINY = Poseidon(degree=128, lanes=2, fusion=1, slots=6)
+TINY = Poseidon(degree=128, lanes=2, fusion=1, slots=6, tables=2)
 BASELINE = Poseidon(degree=128, lanes=8, fusion=1, slots=4, hfauto=False)
 HBM = Memory(bytes_per_cycle=1024)
 
@@ -126,6 +126,13 @@ def test_an_outside_ntt_runs_beside_the_chip():
     with fa.use_backend("rtl", accelerator=TINY, cores={"ntt": "ntt"}, check=True) as run:
         work()
     assert set(run.report().units) == {"poseidon", "ntt"}
+
+
+def test_a_second_table_loads_while_the_ntt_works():
+    work, memory = basic_operations(make_keys(64, 2))["NTT"], Memory(bytes_per_cycle=4)
+    run = on_chip(work, TINY, memory=memory)
+    single = lab.model(run.trace, accelerator=replace(TINY, tables=1), memory=memory)
+    assert run.cycles < 0.85 * single.cycles
 
 
 def test_a_bad_configuration_names_its_rule():

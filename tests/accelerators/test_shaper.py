@@ -50,8 +50,9 @@ def test_every_instruction_under_stalls_and_resets():
         ("shaper", 256, 7, None),
         ("shaper", 256, 3, Memory(bytes_per_cycle=8, latency=30)),
         pytest.param(OTHER, 96, 23, None, marks=pytest.mark.full),
+        pytest.param(Shaper(window=Shaper.tuned().window), 256, 7, None, marks=pytest.mark.full),
     ],
-    ids=["default", "slow memory", "four engines"],
+    ids=["default", "slow memory", "four engines", "tuned window"],
 )
 def test_the_scheme_runs_wholly_on_it_in_the_modelled_cycles(accelerator, bits, count, memory):
     parameters = paillier.Parameters(bits=bits, allow_insecure=True)

@@ -1,4 +1,5 @@
 import hashlib
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -23,7 +24,8 @@ TOY = psi.Parameters(
 )  # fmt: skip
 #: Its lanes are narrower than a row, and its scratchpad is too small for one polynomial.
 ODD = Trident(pom_cores=2, lanes=4, ec_cores=3, hash_rounds=2, degree=256, scratchpad_rows=4)
-WIDE = Trident(pom_cores=1, lanes=32, ec_cores=2, hash_rounds=12, degree=1024)
+WIDE = Trident(pom_cores=1, lanes=32, ec_cores=2, hash_rounds=12, degree=1024, resident=False)
+TUNED = Trident(resident=True)
 OTHERS = [pytest.param(machine, marks=pytest.mark.full) for machine in (ODD, WIDE)]
 
 
@@ -50,7 +52,7 @@ def drive(core, backend, mode, *operands, **parameters):
     ids=str,
 )
 def test_each_core_matches_its_reference(core, parameters):
-    verdict = lab.verify(core, parameters, examples=10)
+    verdict = lab.verify(core, parameters, examples=12)
     assert verdict, verdict
 
 
@@ -95,6 +97,39 @@ def test_long_operands_and_slow_memory_are_modelled_too(memory):
         ring.multiply(a, a[0])
     modelled = lab.model(run.trace, accelerator="trident", memory=memory)
     assert modelled.cycles == pytest.approx(run.cycles, rel=0.02)
+
+
+@pytest.mark.parametrize(
+    "memory", [Memory(), Memory(bytes_per_cycle=48, latency=5)], ids=["free", "slow"]
+)
+@pytest.mark.parametrize(
+    ("count", "polynomials", "positions"), [(1, 1, 3), (11, 2, 75), (40, 1, 203)]
+)
+def test_resident_interpolation_has_the_definitions_bits_and_the_modelled_cycles(
+    count, polynomials, positions, memory
+):
+    basis, generator = Basis((65537,)), np.random.default_rng(count)
+    nodes = generator.integers(0, 65537, (count, 1, positions), np.uint32)
+    nodes[:, :, 1] = generator.choice([0, 1, 65536], (count, 1))
+    y = generator.integers(0, 65537, (polynomials, count + 1, 1, positions), np.uint32)
+    with fa.use_backend("rtl", accelerator=TUNED, memory=memory, check=True, trace=True) as run:
+        kernels.interpolate(basis, nodes, y[:, 1:], y[:, :1])
+    assert [event.kernel for event in run.report().events] == ["interpolate"]
+    modelled = lab.model(run.trace, accelerator=TUNED, memory=memory)
+    assert modelled.cycles == pytest.approx(run.cycles, rel=0.02)
+    assert modelled.bytes_moved == run.report().bytes_moved
+    plain = lab.model(run.trace, accelerator=replace(TUNED, resident=False), memory=memory)
+    assert modelled.cycles < plain.cycles
+
+
+def test_nodes_that_outgrow_the_scratchpad_go_through_external_memory():
+    x = np.zeros((1, 41, 1, 8), np.uint32)
+    trace = lab.dry_run(kernels.interpolate, Basis((65537,)), x[0, 1:], x[:, 1:], x[:, :1])
+    tuned, plain = (
+        lab.model(trace, accelerator=Trident(scratchpad_rows=128, resident=resident))
+        for resident in (True, False)
+    )
+    assert tuned.cycles == plain.cycles
 
 
 def small_work():

@@ -21,7 +21,8 @@ class Fhew(Accelerator):
     """`inverses` INTT modules and `accumulators` in flight, around a pipelined NTT.
 
     `symmetric` puts iterative modules in that NTT's place (Section 4.4). Words have `width` bits,
-    and N is `degree` or half of it. Left as None, those two follow the operands.
+    and N is `degree` or half of it. Left as None, those two follow the operands. Each of
+    several `chains` has all of that, and they share the memory port.
     """
 
     name = "fhew"
@@ -31,6 +32,7 @@ class Fhew(Accelerator):
     inverses: int = 4
     accumulators: int = 12
     symmetric: bool = False
+    chains: int = 1
 
     def __post_init__(self) -> None:
         self._circuit(MAX_WIDTH, MAX_DEGREE)
@@ -39,6 +41,14 @@ class Fhew(Accelerator):
     def paper(cls, *, symmetric: bool = False) -> Self:
         return cls(width=MAX_WIDTH, degree=MAX_DEGREE, symmetric=symmetric)
 
+    @classmethod
+    def tuned(cls) -> Self:
+        """Two 27-bit chains in place of the paper's one of 54 bits, for the 128-bit sets alone.
+
+        On those, the paper's multipliers use a quarter of their area, and its memory half its bits.
+        """
+        return cls(width=27, degree=1024, accumulators=6, chains=2)
+
     def _circuit(self, width: int, degree: int) -> DrivenUnit:
         return TOP.circuit(
             width=width if self.width is None else self.width,
@@ -46,6 +56,7 @@ class Fhew(Accelerator):
             inverses=self.inverses,
             accumulators=self.accumulators,
             symmetric=int(self.symmetric),
+            chains=self.chains,
         )
 
     def circuit(self, gadget: Gadget, degree: int) -> DrivenUnit:
@@ -71,6 +82,8 @@ class Fhew(Accelerator):
 
         `hdl.fhew.shell.Shell` has its registers. Open sizes are the paper's.
         """
+        if self.chains > 1:
+            raise ParameterError(f"The AXI shell has one chain, not {self.chains}.")
         shell = Shell(self._circuit(MAX_WIDTH, MAX_DEGREE).component.engine)
         return to_verilog("fhew_shell", to_rtlil("fhew_shell", shell))
 

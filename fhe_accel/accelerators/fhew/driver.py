@@ -1,7 +1,6 @@
 """Programs for the accelerator. The driver arranges words and settings, and computes nothing."""
 
 import math
-from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -32,12 +31,26 @@ def _numbers(shape: tuple[int, ...], batch: tuple[int, ...]) -> Array:
     return np.broadcast_to(np.arange(math.prod(shape)).reshape(shape), batch).reshape(-1)
 
 
+def _side_by_side(programs: list[Array], bits: int) -> Array:
+    """Beats of so many bits from each chain's program, joined."""
+    if len(programs) == 1:
+        return programs[0]
+    parts = [
+        np.unpackbits(x.view(np.uint8), axis=1, count=bits, bitorder="little") for x in programs
+    ]
+    joined = np.pad(np.hstack(parts), ((0, 0), (0, -bits * len(parts) % 32)))
+    return np.packbits(joined, axis=1, bitorder="little").view("<u4")
+
+
 class Session:
-    """The kernels on one ring and gadget. The first thing that it does is load the twiddles."""
+    """The kernels on one ring and gadget. The first thing that it does is load the twiddles.
+
+    Each chain has a program of its own, all of one length. Addresses count a chain's key beats.
+    """
 
     def __init__(self, device: Device, core: FhewTop, gadget: Gadget, degree: int) -> None:
         self.device, self.core, self.gadget, self.degree = device, core, gadget, degree
-        self._width, self._beat_bits = core.sizes.width, padded(len(core.i.payload.as_value()))
+        self._width, self._beat_bits = core.sizes.width, padded(core.beat.size)
         self._rgsw_beats = 2 * gadget.digits * degree // LANES
         self._settings = {name: 0 for name, _ in core.sizes.settings} | {
             **ring_settings(core.sizes, gadget.basis.product, degree),
@@ -49,12 +62,12 @@ class Session:
             **dict.fromkeys(("stride", "accumulators", "places"), 1),
         }
         table = twiddles(gadget.basis.product, degree)
-        self._run([self._instructions(Opcode.TWIDDLE, table), self._instructions(Opcode.SYNC)], 1)
+        self._run_and_wait([[self._instructions(Opcode.TWIDDLE, table)]] * core.chains)
 
     def _instructions(self, opcode: Opcode, operands: Any = 0) -> Array:
         words = np.asarray(operands, "<u8").reshape(-1, 1).view("<u4")
         beats = np.zeros((len(words), self._beat_bits // 32), "<u4")
-        place = self.core.i.payload.shape()["opcode"].offset
+        place = self.core.beat["opcode"].offset
         code = np.frombuffer((opcode << place).to_bytes(self._beat_bits // 8, "little"), "<u4")
         beats[:, :2] = words
         return np.asarray(beats | code)
@@ -62,14 +75,30 @@ class Session:
     def _data(self, words: Array) -> Array:
         return pack(words.reshape(-1, LANES), self._width, self._beat_bits)
 
-    def _run(self, program: Iterable[Array], outputs: int, **settings: int) -> Array:
-        beats = np.concatenate(list(program))
+    def _run(self, programs: list[list[Array]], outputs: int, **settings: int) -> Array:
+        beats = _side_by_side(list(map(np.concatenate, programs)), self.core.beat.size)
         return self.device.transact(beats, outputs, settings=self._settings | settings)
 
-    def _ciphertexts(self, program: Iterable[Array], count: int, **settings: int) -> Array:
-        beats = self._run(program, count * 2 * self.degree // LANES, **settings)
-        words = unpack(beats, self._width, LANES).astype(self.gadget.basis.dtype)
-        return words.reshape(count, 2, 1, self.degree)
+    def _run_and_wait(self, programs: list[list[Array]], **settings: int) -> None:
+        self._run([[*x, self._instructions(Opcode.SYNC)] for x in programs], 1, **settings)
+
+    def _shares(self, start: int, stop: int) -> list[range]:
+        """An equal run of these items for each chain. If they do not divide, the last overlap."""
+        size = -(-(stop - start) // self.core.chains)
+        starts = (min(start + chain * size, stop - size) for chain in range(self.core.chains))
+        return [range(first, first + size) for first in starts]
+
+    def _collect(
+        self, results: Array, shares: list[range], programs: list[list[Array]], **settings: int
+    ) -> None:
+        """Put each chain's ciphertexts in its share of `[item, 2, 1, N]`."""
+        beats = self._run(programs, len(shares[0]) * 2 * self.degree // LANES, **settings)
+        words = unpack(beats, self._width, len(shares) * LANES).reshape(-1, len(shares), LANES)
+        for chain, share in enumerate(shares):
+            results[share] = words[:, chain].reshape(-1, *results.shape[1:])
+
+    def _empty(self, count: int) -> Array:
+        return np.empty((count, 2, 1, self.degree), self.gadget.basis.dtype)
 
     def _resident(self, key: Array) -> int:
         """Evaluation keys are put in memory once, before any work, as in the paper."""
@@ -79,35 +108,42 @@ class Session:
         address = external.resident(key, lambda _: np.broadcast_to(word.type(0), words.shape))
         if len(external.beats) > known:
             external.view(address, words.shape, word)[...] = words
-        return address
+        return address * self.core.chains
 
     def _transferred(self, keys: Array) -> int:
         """RGSW operands go to memory through the accelerator, and their cycles count."""
         beats = keys.size // (2 * LANES)
-        address = self.device.external.reserve(beats)
+        address = self.device.external.reserve(beats // self.core.chains) * self.core.chains
         program = [self._instructions(Opcode.KEY, address), self._instructions(Opcode.STORE, beats)]
-        self._run([*program, self._data(key_words(keys)), self._instructions(Opcode.SYNC)], 1)
+        program.append(self._data(key_words(keys)))
+        idle = [self._instructions(Opcode.SKIP, np.zeros(2 + 2 * beats))]
+        self._run_and_wait([program, *[idle] * (self.core.chains - 1)])
         return address
 
     def _once_each(self, x: Array, addresses: Array, **settings: int) -> Array:
-        """RLWE mode: each ciphertext passes through the chain once."""
-        step, program = self._instructions(Opcode.STEP), []
-        for ciphertext, address in zip(x.reshape(len(addresses), -1), addresses, strict=True):
-            program += [self._instructions(Opcode.KEY, address), step, self._data(ciphertext)]
-        return self._ciphertexts(program, len(addresses), **settings).reshape(x.shape)
+        """RLWE mode: each ciphertext passes through a chain once."""
+        count, step = len(addresses), self._instructions(Opcode.STEP)
+        orders = [
+            [self._instructions(Opcode.KEY, address), step, self._data(ciphertext)]
+            for ciphertext, address in zip(x.reshape(count, -1), addresses, strict=True)
+        ]
+        results, shares = self._empty(count), self._shares(0, count)
+        programs = [[beats for item in share for beats in orders[item]] for share in shares]
+        self._collect(results, shares, programs, **settings)
+        return results.reshape(x.shape)
 
-    def _loop(self, loaded: list[Array], address: int, words: Array, **settings: int) -> Array:
+    def _loop(self, address: int, words: Array) -> list[Array]:
         """Bootstrap mode: `words` is `[accumulator, coordinate]`."""
-        program = [
+        return [
             self._instructions(Opcode.KEY, address),
             self._instructions(Opcode.STEP, words.T),
+            self._instructions(Opcode.DRAIN),
         ]
-        program = [*loaded, *program, self._instructions(Opcode.DRAIN)]
-        return self._ciphertexts(program, len(words), accumulators=len(words), **settings)
 
-    def _groups(self, count: int) -> list[slice]:
-        size = self.core.engine.accumulators
-        return [slice(start, start + size) for start in range(0, count, size)]
+    def _groups(self, count: int) -> list[list[range]]:
+        """The chains' shares of each group that is in flight together."""
+        size = self.core.engine.accumulators * self.core.chains
+        return [self._shares(start, min(count, start + size)) for start in range(0, count, size)]
 
     def external_product(self, x: Array, rgsw: Array) -> Array:
         batch = product_batch(self.gadget, x, rgsw)
@@ -139,40 +175,39 @@ class Session:
             keys = np.broadcast_to(keys, (*batch, *keys.shape[-6:]))
         with self.device.external.scratch():
             address = self._transferred(keys)
-            results = [
-                self._loop(
-                    [self._data(rows[group])],
-                    address + group.start * spacing,
-                    words[group] % (2 * self.degree),
+            results, words = self._empty(len(rows)), words % (2 * self.degree)
+            for shares in self._groups(len(rows)):
+                self._collect(
+                    results,
+                    shares,
+                    [
+                        [self._data(rows[s]), *self._loop(address + s.start * spacing, words[s])]
+                        for s in shares
+                    ],
                     operation=Operation.ROTATE,
+                    accumulators=len(shares[0]),
                     places=signs,
                     key_step=self._rgsw_beats,
                     key_spacing=spacing,
                 )
-                for group in self._groups(len(rows))
-            ]
-        return np.concatenate(results).reshape(*batch, *x.shape[-3:])
+        return results.reshape(*batch, *x.shape[-3:])
 
     def _accumulate(
         self, lwe: Array, keys: Array, modulus: int, amplitude: int, **loop: int
     ) -> Array:
         address, words = self._resident(keys), lwe.reshape(-1, lwe.shape[-1])
-        scale, results = (2 * self.degree // modulus).bit_length() - 1, []
-        for group in self._groups(len(words)):
-            bodies = words[group, 0]
-            self._run(
-                [self._instructions(Opcode.STEP, bodies), self._instructions(Opcode.SYNC)],
-                1,
+        scale, results = (2 * self.degree // modulus).bit_length() - 1, self._empty(len(words))
+        for shares in self._groups(len(words)):
+            group = {"accumulators": len(shares[0]), "scale": scale}
+            self._run_and_wait(
+                [[self._instructions(Opcode.STEP, words[share, 0])] for share in shares],
                 operation=Operation.INITIALISE,
-                accumulators=len(bodies),
-                scale=scale,
                 amplitude=amplitude % self.gadget.basis.product,
+                **group,
             )
-            masks = words[group, 1:]
-            results.append(
-                self._loop([], address, masks, scale=scale, places=keys.shape[1], **loop)
-            )
-        return np.concatenate(results).reshape(*lwe.shape[:-2], 2, 1, self.degree)
+            programs = [self._loop(address, words[share, 1:]) for share in shares]
+            self._collect(results, shares, programs, places=keys.shape[1], **group, **loop)
+        return results.reshape(*lwe.shape[:-2], 2, 1, self.degree)
 
     def accumulate_ginx(self, lwe: Array, keys: Array, modulus: int, amplitude: int) -> Array:
         loop = {"operation": Operation.ROTATE, "key_step": self._rgsw_beats}

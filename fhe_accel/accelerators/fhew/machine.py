@@ -77,7 +77,7 @@ class FhewMachine(_Lowering, Rtl):
     def _perform(
         self, circuit: DrivenUnit, kernel: Kernel[...], work: Work, operands: tuple[Any, ...]
     ) -> Array:
-        with self.using(circuit, busy=work.busy) as device:
+        with self.using(circuit, busy=work.on_each(circuit.component.chains).busy) as device:
             session = Session(device, circuit.component, work.gadget, work.degree)
             result: Array = getattr(session, kernel.name)(*operands)
         return result

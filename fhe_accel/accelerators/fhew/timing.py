@@ -32,6 +32,10 @@ class Work(NamedTuple):
     def ciphertexts(self) -> int:
         return math.prod(self.batch)
 
+    def on_each(self, chains: int) -> "Work":
+        """One chain's share. They work in step."""
+        return self._replace(batch=(-(-self.ciphertexts // chains),))
+
     @property
     def key_rows(self) -> int:
         return self.gadget.digits * (1 if self.operation == Operation.SUBSTITUTE else 2)
@@ -46,7 +50,9 @@ class Timing:
     """The cycles of one kernel call, transaction by transaction as the driver makes them."""
 
     def __init__(self, circuit: DrivenUnit, work: Work, memory: Memory) -> None:
-        self.work, self.memory, self.engine = work, memory, circuit.component.engine
+        self.memory, self.engine = memory, circuit.component.engine
+        self._chains = circuit.component.chains
+        self.work = work.on_each(self._chains)
         ports = circuit.ports
         self._bytes = [-(-bits // 8) for bits in (ports.inputs["i"], ports.output, ports.memory)]
         self.beats, self.levels = work.degree // LANES, work.degree.bit_length() - 1
@@ -123,7 +129,9 @@ class Timing:
         work, size, latency = self.work, 2 * self.beats, self.memory.latency
         found = [(float(work.degree + 3), 1, (work.degree + 1, 1, 0))]
         if written := work.stored * work.key_rows * self.beats:
-            found.append((2 * written + 6 + latency, 1, (2 * written + 3, 1, written)))
+            found.append(
+                (2 * written + 6 + latency, 1, (2 * written + 3, 1, written // self._chains))
+            )
         keys = work.passes * work.key_rows * self.beats
         if work.operation < Operation.INITIALISE:
             cycles = self._chain(work.operation, work.ciphertexts, 1, size + 2) + _ORDER + _FIFO

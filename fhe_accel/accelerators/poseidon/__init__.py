@@ -17,7 +17,7 @@ class Poseidon(Accelerator):
     """`lanes` words wide, with NTT blocks that fuse `fusion` stages: by default 3, if they fit.
 
     The scratchpad holds `slots` limbs of up to `degree` words. `hfauto=False` takes the
-    one-index-a-cycle automorphism in HFAuto's place.
+    one-index-a-cycle automorphism in HFAuto's place. The NTT has one or two twiddle `tables`.
     """
 
     name = "poseidon"
@@ -27,6 +27,7 @@ class Poseidon(Accelerator):
     slots: int = 32
     degree: int = 65536
     hfauto: bool = True
+    tables: int = 1
 
     def __post_init__(self) -> None:
         self.circuit()
@@ -35,6 +36,11 @@ class Poseidon(Accelerator):
     def paper(cls) -> "Poseidon":
         """512 lanes. Its 8.6 MB hold 32 whole limbs."""
         return cls(lanes=512, fusion=3)
+
+    @classmethod
+    def tuned(cls) -> "Poseidon":
+        """The paper's operators with twice the memory on chip, so that they seldom wait for HBM."""
+        return cls(lanes=512, fusion=3, slots=64, tables=2)
 
     def circuit(self) -> DrivenUnit:
         widest = integer("lanes", self.lanes, 2).bit_length() - 1

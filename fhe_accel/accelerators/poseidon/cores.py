@@ -130,7 +130,7 @@ class _Programs(Driver):
         return operands[mode]
 
     def run(self, device: Device, core: Any, mode: str, *operands: Any) -> Array:
-        program = compile_kernel(KERNELS[mode], operands, core.slots)
+        program = compile_kernel(KERNELS[mode], operands, core)
         return run_program(device, core, program, arrays_of(operands))
 
     def reference(self, core: Any, mode: str, *operands: Any) -> Array:

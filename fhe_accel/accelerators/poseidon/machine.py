@@ -53,7 +53,7 @@ class _Lowering(Backend):
             core.lanes <= degree <= core.degree and is_power_of_two(degree)
         ):
             return None
-        program = compile_kernel(kernel, operands, core.slots)
+        program = compile_kernel(kernel, operands, core)
         if replaced := self.cores.keys() - self._folded:
             used = {OPERATORS[x.op] for x in program.instructions if x.step}
             if any(replaced & _ROLES[name] for name in used):

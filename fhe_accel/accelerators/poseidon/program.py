@@ -6,6 +6,7 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from ...backends.tracing import Operand
+from ...hdl.poseidon import Poseidon
 from ...hdl.poseidon.isa import PAGE, Op
 from ...kernels import KERNELS, Array, Kernel, activate
 from .graph import Graph, Step
@@ -13,8 +14,13 @@ from .graph import Graph, Step
 #: A transfer that waits for an operator holds up all behind it. So a slot is left alone for this
 #: many steps after its last use, if another will do.
 _SETTLING_STEPS = 3
-#: The NTT's twiddle table takes part in the engines' waiting as if it were a slot.
-_TABLE = -1
+
+
+class Room(NamedTuple):
+    """The limbs and the twiddle tables that the chip holds."""
+
+    slots: int
+    tables: int
 
 
 class Instruction(NamedTuple):
@@ -47,15 +53,16 @@ class _Allocator:
     That lets the memory engine run ahead of the operators.
     """
 
-    def __init__(self, graph: Graph, order: list[int], results: set[int], slots: int) -> None:
+    def __init__(self, graph: Graph, order: list[int], results: set[int], room: Room) -> None:
         self.instructions: list[Instruction] = []
-        self._free, self._reserve = deque(range(slots)), slots // 4
+        self._free, self._reserve = deque(range(room.slots)), room.slots // 4
         self._slots: dict[int, int] = {}
         self._uses: dict[int, deque[int]] = defaultdict(deque)
         self._touched: dict[int, int] = {}
         self._unsaved: set[int] = set()
         self._results, self._now, self._end = results, 0, len(order)
-        self._table: tuple[int, bool] | None = None
+        # What each twiddle table holds, with the one last used at the end.
+        self._tables: dict[int, tuple[int, bool] | None] = dict.fromkeys(range(room.tables))
         self._counts = [0, 0]
         self._last: list[dict[int, int]] = [{}, {}]
         for time, limb in enumerate(order):
@@ -73,14 +80,19 @@ class _Allocator:
     def _emit(
         self, op: Op, slots: list[int], modulus: int = 0, limb: int = 0, step: Step | None = None
     ) -> None:
-        """The instruction waits for the other engine's last use of any of its slots."""
+        """The instruction waits for the other engine's last use of any of its slots.
+
+        Twiddle table t takes part in that as if it were slot ~t.
+        """
         if len(self.instructions) % PAGE == 0:
             self._counts, self._last = [0, 0], [{}, {}]
         engine = int(step is not None)
         after = max(self._last[1 - engine].get(slot, 0) for slot in slots)
         self._counts[engine] += 1
         self._last[engine].update(dict.fromkeys(slots, self._counts[engine]))
-        self.instructions.append(Instruction(op, after, modulus, max(slots[0], 0), limb, step))
+        self.instructions.append(
+            Instruction(op, after, modulus, max(slots[0], ~slots[0]), limb, step)
+        )
 
     def _is_settled(self, limb: int) -> bool:
         return self._now - self._touched[limb] >= _SETTLING_STEPS
@@ -106,16 +118,23 @@ class _Allocator:
                 self._free.append(self._slots.pop(victim))
         self._slots[limb], self._touched[limb] = self._free.popleft(), self._now
 
+    def _table(self, modulus: int, inverse: bool) -> int:
+        """The table with these twiddles. If none has them, they replace the least recently used."""
+        wanted = modulus, inverse
+        table = min(self._tables, key=lambda number: self._tables[number] != wanted)
+        if self._tables.pop(table) != wanted:
+            self._emit(Op.TWIDDLES, [~table], *wanted)
+        self._tables[table] = wanted
+        return table
+
     def _operate(self, limb: int, step: Step) -> None:
         needed, extra = set(step.operands), []
         for operand in sorted(needed - self._slots.keys()):
             self._claim(operand, needed)
             self._emit(Op.LOAD, [self._slots[operand]], limb=operand)
         if step.op in (Op.NTT, Op.INTT):
-            extra = [_TABLE]
-            if self._table != (table := (step.modulus, step.op == Op.INTT)):
-                self._table = table
-                self._emit(Op.TWIDDLES, extra, *table)
+            step = step._replace(factor=self._table(step.modulus, step.op == Op.INTT))
+            extra = [~step.factor]
         a, b, c = (None if x is None else self._slots[x] for x in (step.a, step.b, step.c))
         read = [self._slots[x] for x in needed]
         for operand in needed:
@@ -136,13 +155,13 @@ class _Allocator:
 
 
 @lru_cache(maxsize=256)
-def _compiled(kernel: str, operands: tuple[Any, ...], slots: int) -> Program:
+def _compiled(kernel: str, operands: tuple[Any, ...], room: Room) -> Program:
     graph = Graph()
     numbered = [graph.operand(x.shape) if isinstance(x, Operand) else x for x in operands]
     with activate(graph):
         results = KERNELS[kernel](*numbered)
     limbs = results.ravel().tolist()
-    allocator = _Allocator(graph, graph.schedule(limbs), set(limbs), slots)
+    allocator = _Allocator(graph, graph.schedule(limbs), set(limbs), room)
     return Program(allocator.instructions, results[..., 0])
 
 
@@ -154,6 +173,6 @@ def _outline(operand: Any) -> Any:
     return int(operand) if hasattr(operand, "__index__") else operand
 
 
-def compile_kernel(kernel: Kernel[...], operands: tuple[Any, ...], slots: int) -> Program:
+def compile_kernel(kernel: Kernel[...], operands: tuple[Any, ...], core: Poseidon) -> Program:
     """The program for one call. It depends on the operands' shapes and constants alone."""
-    return _compiled(kernel.name, tuple(map(_outline, operands)), slots)
+    return _compiled(kernel.name, tuple(map(_outline, operands)), Room(core.slots, core.ntt.tables))

@@ -1,7 +1,7 @@
 """SHAPER: Paillier and secret sharing on a statically scheduled VLIW machine."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any, Self
 
 from ...backends.rtl.device import Memory, Stalls, attach, simulator_named
@@ -42,6 +42,11 @@ class Shaper(Accelerator):
     @classmethod
     def paper(cls, width: int | None = 3072) -> Self:
         return cls(width=width, engines=14, integer_engines=32)
+
+    @classmethod
+    def tuned(cls, width: int | None = 3072) -> Self:
+        """The paper's engines with a window of six bits, whose table is 2.8 times as large."""
+        return replace(cls.paper(width), window=6)
 
     def circuit(self, width: int | None = None) -> DrivenUnit:
         """The top level, at `width` unless this configuration fixes its own."""

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from ...backends.report import Usage
 from ...backends.rtl.backend import Rtl
 from ...backends.rtl.device import Device
 from ...backends.rtl.driven import DrivenUnit
@@ -55,13 +54,10 @@ class ShaperRtl(_Configured, Rtl):
         with self.using(circuit) as device:
             if self._tables.get(device) == identity:
                 return
-            task, before = table_task(sizes, key), device.bytes_moved
-            cycles = execute(
-                device, schedule(task.program, sizes), {"inputs": task.inputs()}
-            ).cycles
-            self._tables[device], moved = identity, device.bytes_moved - before
-        self.charge(circuit.name, Usage(-cycles, 0, -moved))
-        self.charge(TABLES, Usage(cycles, 0, moved))
+        task = table_task(sizes, key)
+        with self.using(circuit, name=TABLES) as device:
+            execute(device, schedule(task.program, sizes), {"inputs": task.inputs()})
+            self._tables[device] = identity
 
 
 class ShaperModel(_Configured, Model):

@@ -1,6 +1,6 @@
 """The Trident accelerator: EC and hash cores for the OPRF, and PoM cores and lanes for BFV."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from ...backends.rtl.backend import Rtl
@@ -24,6 +24,7 @@ class Trident(Accelerator):
     hash_rounds: int = 1
     degree: int = 16384
     scratchpad_rows: int = 2048
+    resident: bool = True
 
     def __post_init__(self) -> None:
         TOP.circuit(**asdict(self))
@@ -32,14 +33,19 @@ class Trident(Accelerator):
     def paper(cls) -> "Trident":
         """Its scratchpad has 8 MiB."""
         return cls(
-            pom_cores=32, lanes=256, ec_cores=32, hash_rounds=12, degree=8192, scratchpad_rows=8192
+            pom_cores=32, lanes=256, ec_cores=32, hash_rounds=12, degree=8192, scratchpad_rows=8192, resident=False
         )
 
+    @classmethod
+    def tuned(cls) -> "Trident":
+        """The paper's units, whose lanes can take all three operands from the scratchpad."""
+        return replace(cls.paper(), resident=True)
+
     def machine(self, backend: str, **options: Any) -> Rtl:
-        return TridentRtl(backend, top=TOP.circuit(**asdict(self)), **options)
+        return TridentRtl(backend, TOP.circuit(**asdict(self)), **options)
 
     def model(self, **options: Any) -> Model:
-        return TridentModel(top=TOP.circuit(**asdict(self)), **options)
+        return TridentModel(core=TOP.circuit(**asdict(self)).component, **options)
 
 
 ACCELERATOR = Trident

@@ -10,13 +10,11 @@ from ...backends.rtl.device import Device
 from ...backends.rtl.driven import DrivenCore, Driver
 from ...bits import byte_rows
 from ...hdl import trident
-from ...hdl.trident.top import Op
 from ...kernels import Array, Basis
 from ...kernels.curve import FIELD_BITS, FIELD_BYTES, SCALAR_BITS
 from ...numbers import ntt_primes
 from . import beats
-from .machine import run_program
-from .program import Program
+from .machine import OnDevice
 
 #: The group order of K-163, whose b is 1. Scalars next to it reach the ladder's special cases.
 _KOBLITZ_ORDER = 0x04000000000000000000020108A2E0CC0D99F8A5EF
@@ -75,7 +73,7 @@ _CURVE, _HASH = _Curve(), _Hash()
 
 class _Top(Driver):
     name, most_items, examples = "accelerator", 3, 15
-    modes = "ntt", "intt", "multiply_accumulate", "curve_multiply", "blake2b"
+    modes = "ntt", "intt", "multiply_accumulate", "curve_multiply", "blake2b", "interpolate"
 
     def sample(
         self, core: Any, mode: str, items: int, generator: np.random.Generator
@@ -84,30 +82,16 @@ class _Top(Driver):
             return unit.sample(core, mode, items, generator)
         degree = min(core.degree, 1 << int(generator.integers(1, 9)))
         (q,) = ntt_primes(degree, [int(generator.integers(16, 33))])
+        if mode == "interpolate":
+            # Few enough nodes to be quick, from so few values that some repeat.
+            nodes = generator.integers(q - 8, q, (items + 1, 1, min(degree, 20)), np.uint32)
+            values = generator.integers(0, q, (2, items + 2, *nodes.shape[1:]), np.uint32)
+            return Basis((q,)), nodes, values[:, 1:], values[:, :1]
         a, b = generator.integers(0, q, (2, items, 3, 1, degree), np.uint32)
         return (Basis((q,)), a, b[:1]) if mode == "multiply_accumulate" else (Basis((q,)), a)
 
     def run(self, device: Device, core: Any, mode: str, *operands: Any) -> Array:
-        def items(op: Op, x: Array, **settings: int) -> Array:
-            def build(program: Program) -> list[int]:
-                return [program.items(op, x, **settings)]
-
-            return run_program(device, core, build, (len(x), 64), np.uint8)[1][0]
-
-        if mode == "blake2b":
-            return beats.digests(operands[0], lambda x: items(Op.HASH, x))
-        if mode == "curve_multiply":
-            points = beats.curve_beats(*operands[1:])
-            return items(Op.CURVE, points, curve=operands[0])[:, : 2 * FIELD_BYTES]
-        q, a = operands[0].product, operands[1]
-        shape = a[:, 0].shape if mode == "multiply_accumulate" else a.shape
-
-        def build(program: Program) -> list[int]:
-            if mode == "multiply_accumulate":
-                return [program.lanes(q, shape, ((a[:, k], operands[2][:, k]) for k in range(3)))]
-            return [program.transform(q, a, inverse=mode == "intt")]
-
-        return run_program(device, core, build, shape, np.uint32)[1][0]
+        return OnDevice(device, core).run(kernels.KERNELS[mode], operands)
 
     def reference(self, core: Any, mode: str, *operands: Any) -> Array:
         return kernels.KERNELS[mode](*operands)

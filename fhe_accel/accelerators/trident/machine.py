@@ -8,41 +8,46 @@ from typing import Any
 
 import numpy as np
 
+from ...backends.report import Usage
 from ...backends.rtl.backend import Rtl
 from ...backends.rtl.device import Device
 from ...backends.rtl.driven import DrivenUnit
 from ...backends.rtl.machine import Machine
 from ...backends.rtl.model import Model
+from ...backends.rtl.roles import Job
+from ...backends.rtl.unit import Unit
 from ...backends.tracing import Messages
+from ...errors import ParameterError
 from ...hdl.trident.top import INSTRUCTION, Op, Trident
-from ...kernels import Array, Basis
+from ...kernels import Array, Basis, Kernel
 from ...kernels.curve import FIELD_BYTES
 from ...kernels.placeholder import placeholder
-from . import beats, timing
+from . import beats, interpolation, timing
 from .program import Program
 
 #: Adds instructions to a program, and gives the address of each result.
 Build = Callable[[Program], list[int]]
 Shape = tuple[int, ...]
+_DECLINED: Array = NotImplemented
 
 
 def run_program(
     device: Device, core: Trident, build: Build, shape: Shape, dtype: type
-) -> tuple[Program, list[Array]]:
+) -> list[Array]:
     with device.external.scratch():
         program = Program(core, device.external)
         addresses = build(program)
         orders = [*program.instructions, {"op": Op.END}]
         device.exchange([INSTRUCTION.const(order).as_bits() for order in orders], 1)
-        return program, [program.load(address, shape, dtype) for address in addresses]
+        return [program.load(address, shape, dtype) for address in addresses]
 
 
 class _Lowering(Machine):
     """Limbs above 32 bits, transforms beyond its buffers and replaced roles go to general cores."""
 
-    def __init__(self, *arguments: Any, top: DrivenUnit, **options: Any) -> None:
+    def __init__(self, *arguments: Any, core: Trident, **options: Any) -> None:
         super().__init__(*arguments, **options)
-        self.top, self.core = top, top.component
+        self.core = core
 
     @abstractmethod
     def _run(self, unit: str, build: Build, shape: Shape, dtype: type = np.uint32) -> list[Array]:
@@ -142,6 +147,29 @@ class _Lowering(Machine):
 
         return self._limbs("MA/MM", target, shape, limb)
 
+    def implements(self, kernel: Kernel[...]) -> bool:
+        return super().implements(kernel) and (self.core.resident or kernel.name != "interpolate")
+
+    def interpolate(self, basis: Basis, nodes: Array, values: Array, leading: Array) -> Array:
+        """What does not fit the scratchpad, or needs broadcasting, is left to the definition."""
+        count, polynomials, positions = len(nodes), len(values), nodes.shape[-1]
+        shapes = (count, 1), (polynomials, count, 1), (polynomials, 1, 1)
+        if not (
+            self._has_lanes(basis)
+            and len(basis) == 1
+            and count * polynomials * positions
+            and [x.shape for x in (nodes, values, leading)] == [(*s, positions) for s in shapes]
+            and interpolation.most_rows(self.core, count, polynomials)
+        ):
+            return _DECLINED
+        padded = -(-positions // self.core.words) * self.core.words
+        (result,) = self._run(
+            "MA/MM",
+            lambda p: [interpolation.interpolate(p, basis.product, nodes, values, leading)],
+            (polynomials, count + 1, 1, padded),
+        )
+        return result[..., :positions]
+
     def _items(self, op: Op, operands: Array, **settings: int) -> Array:
         if not len(operands):
             return np.empty((0, 64), np.uint8)
@@ -152,18 +180,34 @@ class _Lowering(Machine):
         results = self._items(Op.CURVE, beats.curve_beats(points, scalars), curve=b)
         return results[:, : 2 * FIELD_BYTES]
 
+    def blake2b(self, messages: Any) -> Array:
+        return beats.digests(messages, partial(self._items, Op.HASH))
+
+
+class OnDevice(_Lowering):
+    """The same programs on a device that the caller holds, with nothing charged."""
+
+    def __init__(self, device: Device, core: Trident) -> None:
+        super().__init__(core=core)
+        self._device = device
+
+    def execute(self, unit: Unit, job: Job) -> tuple[Array, Usage]:
+        raise ParameterError(f"This needs the core {unit.name}, which is no part of trident.")
+
+    def _run(self, unit: str, build: Build, shape: Shape, dtype: type = np.uint32) -> list[Array]:
+        return run_program(self._device, self.core, build, shape, dtype)
+
 
 class TridentRtl(_Lowering, Rtl):
-    def _run(self, unit: str, build: Build, shape: Shape, dtype: type = np.uint32) -> list[Array]:
-        with self.using(self.top) as device:
-            program, results = run_program(device, self.core, build, shape, dtype)
-        busy = timing.usage(self.core, program.instructions, self.memory).busy
-        used = self._usage.pop(self.top.name)
-        self.charge(unit, used._replace(busy=min(busy, used.cycles)))
-        return results
+    def __init__(self, backend: str, top: DrivenUnit, **options: Any) -> None:
+        super().__init__(backend, core=top.component, **options)
+        self.top = top
 
-    def blake2b(self, messages: Sequence[bytes]) -> Array:
-        return beats.digests(messages, partial(self._items, Op.HASH))
+    def _run(self, unit: str, build: Build, shape: Shape, dtype: type = np.uint32) -> list[Array]:
+        build(outline := Program(self.core, None))
+        busy = timing.usage(self.core, outline.instructions, self.memory).busy
+        with self.using(self.top, busy, unit) as device:
+            return run_program(device, self.core, build, shape, dtype)
 
 
 class TridentModel(_Lowering, Model):

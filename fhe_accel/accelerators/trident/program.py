@@ -46,20 +46,29 @@ class Program:
             return placeholder(shape, dtype)
         return self.memory.load(address, shape, dtype)
 
-    def _rows(self, words: int) -> int:
+    def rows(self, words: int) -> int:
         return -(-words // self.core.words)
 
-    def _reserve(self, rows: int) -> int:
+    def reserve(self, rows: int) -> int:
         return self.memory.reserve(rows) if self.memory else 0
 
     def _store(self, x: Array, shape: tuple[int, ...], rows: int, dtype: type = np.uint32) -> int:
         """`x` broadcast to `shape`, and padded with zeros to so many rows."""
-        address = self._reserve(rows)
+        address = self.reserve(rows)
         if self.memory:
             self.memory.view(address, shape, dtype)[...] = x
         return address
 
-    def _add(
+    def store_rows(self, x: Array) -> int:
+        """Each run of `x`'s last axis, padded with zeros to whole rows."""
+        rows = self.rows(x.shape[-1])
+        address = self.reserve(math.prod(x.shape[:-1]) * rows)
+        if self.memory:
+            padded = self.memory.view(address, (*x.shape[:-1], rows * self.core.words), np.uint32)
+            padded[..., : x.shape[-1]] = x
+        return address
+
+    def add(
         self, op: Op, source: int, rows_in: int, target: int, rows_out: int, **more: Any
     ) -> None:
         spans = {"source": source, "rows_in": rows_in, "target": target, "rows_out": rows_out}
@@ -69,14 +78,14 @@ class Program:
         """Short polynomials share a buffer, which is as large as they can fill."""
         core, pom, degree = self.core, self.core.fhe.pom, x.shape[-1]
         size = min(core.degree, max(degree, core.words, 1 << (x.size.bit_length() - 1)))
-        rows = self._rows(-(-x.size // size) * size)
+        rows = self.rows(-(-x.size // size) * size)
         settings = {**pom.settings(q, degree, size), "inverse": inverse}
-        table_rows = self._rows(settings["table_rows"] * pom.row_beats * pom.lanes)
+        table_rows = self.rows(settings["table_rows"] * pom.row_beats * pom.lanes)
         table = _twiddles(pom, q, degree, inverse, size) if self.memory else x
         source = self._store(table, table.shape, table_rows)
-        self._add(Op.TWIDDLES, source, table_rows, 0, 0, **settings)
-        source, target = self._store(x, x.shape, rows), self._reserve(rows)
-        self._add(Op.TRANSFORM, source, rows, target, rows, **settings)
+        self.add(Op.TWIDDLES, source, table_rows, 0, 0, **settings)
+        source, target = self._store(x, x.shape, rows), self.reserve(rows)
+        self.add(Op.TRANSFORM, source, rows, target, rows, **settings)
         return target
 
     def lanes(
@@ -92,10 +101,10 @@ class Program:
         The lower half of the scratchpad holds b, and the upper half the running sum, so long
         operands go through in tiles.
         """
-        half, rows = self.core.scratchpad_rows // 2, self._rows(math.prod(shape))
+        half, rows = self.core.scratchpad_rows // 2, self.rows(math.prod(shape))
         settings = self.core.fhe.pom.block.reducer.settings(q)
         sources = [(self._store(a, shape, rows), self._stored(b, shape)) for a, b in terms]
-        first, target = self._stored(addend, shape), self._reserve(rows)
+        first, target = self._stored(addend, shape), self.reserve(rows)
         periods = [x[1] for x in (first, *(b for _, b in sources)) if isinstance(x, tuple)]
         step = math.lcm(*(period for period in periods if period < rows))
         tile = half // step * step if periods or len(sources) > 1 else max(rows, 1)
@@ -107,14 +116,14 @@ class Program:
             source, count = (
                 (address, min(period, count)) if period < rows else (address + start, count)
             )
-            self._add(Op.LANES, source, count, place, count, to_scratchpad=1, b=_ONE, **settings)
+            self.add(Op.LANES, source, count, place, count, to_scratchpad=1, b=_ONE, **settings)
             return {"start": place, "rows": count}
 
         for start in range(0, rows, tile):
             count, c = min(tile, rows - start), operand(first, start, half)
             for number, (a, b) in enumerate(sources, 1):
                 is_last = number == len(sources)
-                self._add(
+                self.add(
                     Op.LANES,
                     a + start,
                     count,
@@ -140,14 +149,14 @@ class Program:
         elif size % words or size // words > self.core.scratchpad_rows // 2:
             period = shape
         x = x.reshape(x.shape[max(0, x.ndim - len(period)) :])
-        rows = self._rows(math.prod(period))
+        rows = self.rows(math.prod(period))
         return self._store(x, period, rows), rows
 
     def items(self, op: Op, beats: Array, **settings: int) -> int:
         """`[item, byte]` operands of the EC or hash cores. Each result has 64 bytes."""
         count, size = beats.shape
-        rows_out = self._rows(16 * count)
+        rows_out = self.rows(16 * count)
         rows_in = rows_out * size // 64
-        source, target = self._store(beats, beats.shape, rows_in, np.uint8), self._reserve(rows_out)
-        self._add(op, source, rows_in, target, rows_out, **settings)
+        source, target = self._store(beats, beats.shape, rows_in, np.uint8), self.reserve(rows_out)
+        self.add(op, source, rows_in, target, rows_out, **settings)
         return target

@@ -35,7 +35,7 @@ def _transform(core: Trident, step: Instruction, beat_time: float) -> tuple[floa
 def _work(core: Trident, step: Instruction, row_time: float) -> tuple[float, int]:
     """The cycles from the first row in to the last row out, and those in which the unit is busy."""
     rows, pom, op = step["rows_in"], core.fhe.pom, step["op"]
-    if op == Op.LANES:
+    if op in (Op.LANES, Op.LOCAL):
         beats = rows * core.words // core.lanes
         return beats + core.fhe.latency, beats
     if op == Op.TWIDDLES:
@@ -67,7 +67,8 @@ def usage(core: Trident, instructions: Sequence[Instruction], memory: Memory) ->
     cycles, busy, moved = _AROUND + 3.0 * memory.latency, 0, order_bytes + 1
     for step in instructions:
         written = 0 if step.get("to_scratchpad") else step["rows_out"]
-        size = (step["rows_in"] + written) * row_bytes + order_bytes
+        read = 0 if step["op"] == Op.LOCAL else step["rows_in"]
+        size = (read + written) * row_bytes + order_bytes
         work, working = _work(core, step, row_bytes / bandwidth)
         cycles += max(work + _BETWEEN, size / bandwidth)
         busy, moved = busy + working, moved + size

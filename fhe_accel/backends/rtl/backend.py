@@ -46,8 +46,8 @@ class Rtl(Machine):
         return result, Usage(device.cycles, busy, device.bytes_moved)
 
     @contextmanager
-    def using(self, circuit: Circuit, busy: int = 0) -> Iterator[Device]:
-        """An accelerator's own core. The block's cycles and bytes are charged to its name.
+    def using(self, circuit: Circuit, busy: int = 0, name: str | None = None) -> Iterator[Device]:
+        """An accelerator's own core. The block's cycles and bytes go under `name`, or the core's.
 
         The core keeps its state and its external memory from one block to the next, unless a
         block fails. `busy` is the cycles in which its arithmetic has work.
@@ -65,4 +65,5 @@ class Rtl(Machine):
             on_failure.pop_all()
         self._devices[circuit] = device, hold
         cycles = device.cycles - cycles
-        self.charge(circuit.name, Usage(cycles, min(busy, cycles), device.bytes_moved - moved))
+        usage = Usage(cycles, min(busy, cycles), device.bytes_moved - moved)
+        self.charge(name or circuit.name, usage)

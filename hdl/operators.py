@@ -1,18 +1,18 @@
-"""MM and the shared Barrett reducer SBT (Fig. 3), and the NTT that borrows that reducer."""
+"""Multipliers and a fused NTT that share one row of reducers, as in Poseidon and Trident."""
 
 import itertools
 from typing import Any
 
-from amaranth import EnableInserter, Module, Signal, Value
+from amaranth import Cat, EnableInserter, Module, Signal, Value
 from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
-from .. import rules
-from ..arithmetic import MAX_WIDTH
-from ..barrett import Barrett
-from ..fused import FusedNtt
-from ..pipeline import register, valid_after
-from ..product import Product
+from . import rules
+from .arithmetic import MAX_WIDTH
+from .barrett import Barrett
+from .fused import FusedNtt
+from .pipeline import register, valid_after
+from .product import Product
 
 
 class _Lanes(wiring.Component):
@@ -35,9 +35,14 @@ class _Lanes(wiring.Component):
         m = Module()
         m.d.comb += self.i.ready.eq(self.o.ready | ~self.o.valid)
         m.d.comb += self.o.valid.eq(valid_after(m, "valid", self.i.valid, self.latency))
-        for number, operand in enumerate(self.i.payload):
+        results = []
+        for number, part in enumerate(self.i.payload):
             m.submodules[f"lane{number}"] = lane = Module()
-            m.d.comb += self.o.payload[number].eq(self.lane(lane, operand))
+            # A submodule that slices the whole beat would get all of it as a port.
+            operand = Signal(part.shape(), name=f"operand{number}")
+            m.d.comb += operand.eq(part)
+            results.append(self.lane(lane, operand))
+        m.d.comb += self.o.payload.eq(Cat(results))
         return EnableInserter(self.i.ready)(m)
 
 
