@@ -31,7 +31,7 @@ def _preset(row: str) -> str:
     return "paper-" + row.lower().replace("_", "-")
 
 
-def _key_shape(parameters: fhew.Parameters) -> tuple[int, ...]:
+def key_shape(parameters: fhew.Parameters) -> tuple[int, ...]:
     return (*parameters.accumulation_shape, 2 * len(parameters.gadget), 2, 1, parameters.degree)
 
 
@@ -40,7 +40,7 @@ def accelerator() -> dict[tuple[str, str], Value]:
     for row, software in _PALISADE.items():
         parameters = fhew.PRESETS[_preset(row)]
         lwe = placeholder((count, 1, parameters.dimension + 1), np.uint32)
-        keys = placeholder(_key_shape(parameters), parameters.lattice.basis.dtype)
+        keys = placeholder(key_shape(parameters), parameters.lattice.basis.dtype)
         program = partial(accumulate_ap, parameters.gadget, lwe, keys, parameters.modulus, 1)
         total = modelled_microseconds(program) / count
         stream = 2 * parameters.degree / LANES / CLOCK_MHZ
@@ -60,7 +60,7 @@ def software() -> dict[tuple[str, str], Value]:
     for row in _PRINTED:
         parameters = fhew.PRESETS[_preset(row)]
         ring = fa.Ring(parameters.degree, parameters.lattice.basis.moduli)
-        keys = ring.random(_TIMED_COORDINATES, *_key_shape(parameters)[1:-2], seed=1)
+        keys = ring.random(_TIMED_COORDINATES, *key_shape(parameters)[1:-2], seed=1)
         shape = (PAPER.accumulators, 1, _TIMED_COORDINATES + 1)
         lwe = np.random.default_rng(1).integers(0, parameters.modulus, shape, np.uint32)
         program = partial(accumulate_ap, parameters.gadget, lwe, keys, parameters.modulus, 1)

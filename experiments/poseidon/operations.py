@@ -125,7 +125,7 @@ _CAUSES = {
 
 
 @cache
-def _traced() -> dict[str, list[Call]]:
+def traced() -> dict[str, list[Call]]:
     with fa.use_backend(DryRun()):
         operations = _operations(ckks.PRESETS[_PRESET])
     return {name: lab.dry_run(operations[name]).calls for name in _RATES}
@@ -145,7 +145,7 @@ def rates() -> Cells:
     cells = {}
     with fa.use_backend("native", threads=1):
         operations = _operations(ckks.PRESETS[_PRESET])
-        for name, calls in _traced().items():
+        for name, calls in traced().items():
             seconds, cpu = (
                 total(calls).seconds,
                 min(_cpu_seconds(operations[name]) for _ in range(3)),
@@ -173,7 +173,7 @@ TABLE_IV = table(
 def breakdown() -> Cells:
     return {
         (name, operator): modelled(share, preset=_PRESET)
-        for name, calls in _traced().items()
+        for name, calls in traced().items()
         for operator, share in total(calls).shares().items()
     }
 

@@ -49,6 +49,10 @@ class Platform:
     clock_mhz: float = 300
     bytes_a_second: float = 460e9
 
+    @property
+    def bytes_per_cycle(self) -> int:
+        return round(self.bytes_a_second / (self.clock_mhz * 1e6))
+
 
 HOST = Platform()
 FPGA = Platform(Trident.paper())
@@ -60,7 +64,7 @@ def _rates(sample: Parameters, platform: Platform) -> dict[str, float]:
     if platform.machine is None:
         return calibration.cpu_rates(sample)
     hertz = platform.clock_mhz * 1e6
-    memory = Memory(bytes_per_cycle=round(platform.bytes_a_second / hertz))
+    memory = Memory(bytes_per_cycle=platform.bytes_per_cycle)
     cycles, _ = calibration.cycle_rates(sample, platform.machine, memory)
     return {stage: rate / hertz for stage, rate in cycles.items()}
 

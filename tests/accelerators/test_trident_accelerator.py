@@ -102,9 +102,7 @@ def test_long_operands_and_slow_memory_are_modelled_too(memory):
 @pytest.mark.parametrize(
     "memory", [Memory(), Memory(bytes_per_cycle=48, latency=5)], ids=["free", "slow"]
 )
-@pytest.mark.parametrize(
-    ("count", "polynomials", "positions"), [(1, 1, 3), (11, 2, 75), (40, 1, 203)]
-)
+@pytest.mark.parametrize(("count", "polynomials", "positions"), [(1, 1, 3), (12, 5, 163)])
 def test_resident_interpolation_has_the_definitions_bits_and_the_modelled_cycles(
     count, polynomials, positions, memory
 ):

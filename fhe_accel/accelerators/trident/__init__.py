@@ -4,6 +4,7 @@ from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from ...backends.rtl.backend import Rtl
+from ...backends.rtl.driven import DrivenUnit
 from ...backends.rtl.model import Model
 from ..base import Accelerator
 from .cores import TOP
@@ -27,13 +28,19 @@ class Trident(Accelerator):
     resident: bool = True
 
     def __post_init__(self) -> None:
-        TOP.circuit(**asdict(self))
+        self.circuit()
 
     @classmethod
     def paper(cls) -> "Trident":
         """Its scratchpad has 8 MiB."""
         return cls(
-            pom_cores=32, lanes=256, ec_cores=32, hash_rounds=12, degree=8192, scratchpad_rows=8192, resident=False
+            pom_cores=32,
+            lanes=256,
+            ec_cores=32,
+            hash_rounds=12,
+            degree=8192,
+            scratchpad_rows=8192,
+            resident=False,
         )
 
     @classmethod
@@ -41,11 +48,14 @@ class Trident(Accelerator):
         """The paper's units, whose lanes can take all three operands from the scratchpad."""
         return replace(cls.paper(), resident=True)
 
+    def circuit(self) -> DrivenUnit:
+        return TOP.circuit(**asdict(self))
+
     def machine(self, backend: str, **options: Any) -> Rtl:
-        return TridentRtl(backend, TOP.circuit(**asdict(self)), **options)
+        return TridentRtl(backend, self.circuit(), **options)
 
     def model(self, **options: Any) -> Model:
-        return TridentModel(core=TOP.circuit(**asdict(self)).component, **options)
+        return TridentModel(core=self.circuit().component, **options)
 
 
 ACCELERATOR = Trident
