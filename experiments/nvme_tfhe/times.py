@@ -1,6 +1,10 @@
 """Tables 11 to 13: the times of instructions and of a program, and the cycles of one CMux."""
 
+import statistics
+import tempfile
+import time
 from dataclasses import asdict
+from pathlib import Path
 
 import numpy as np
 
@@ -10,6 +14,8 @@ from fhe_accel.kernels.rotation import blind_rotate
 from fhe_accel.kernels.torus import Instruction, Operation
 from fhe_accel.lab.reproduction import Experiment, Printed, Table, Value, grid, tabulate
 from fhe_accel.numbers import GOLDILOCKS
+from fhe_accel.protocols import nvme
+from fhe_accel.protocols.nvme.metadata import KeySet
 from fhe_accel.selection import Run
 
 from .machine import (
@@ -96,10 +102,33 @@ PRODUCT = (
 )
 
 
+def _write_seconds() -> float:
+    """The median time of a Compute-on-Write of one sample, whose program only returns it."""
+    # A return reads no key, so those of a tiny ring will do.
+    keys = KeySet(dimension=PARAMETERS.dimension, degree=16, layout=PARAMETERS.layout)
+    sample = nvme.Metadata(nvme.Kind.TLWE_COW, 0, 1, keys)
+    code, seconds = nvme.encode(nvme.assemble("return r1")), []
+    with tempfile.TemporaryDirectory() as folder, fa.use_backend("native"):
+        nvme.BlobStore.format(path := Path(folder) / "drive", 1 << 24)
+        with nvme.BlobStore(path) as store:
+            for part in (1, 2):
+                key = nvme.Metadata(nvme.Kind.KEY, 0, part, keys)
+                store.send(key, bytes(key.size))
+            store.send(nvme.Metadata(nvme.Kind.PRG, size=len(code)), code)
+            for _ in range(11):
+                started = time.perf_counter()
+                store.driver.write(1024, bytes(sample.size), sample)
+                seconds.append(time.perf_counter() - started)
+    return statistics.median(seconds)
+
+
 def product() -> Cells:
-    computing = program_cycles(PRODUCT) / CLOCK_MHZ / 1e3
-    note = "The computing time alone: the model has no PCIe link and no SSD."
-    return {("x y", "Computing"): modelled(computing), ("x y", "Total"): modelled(computing, note)}
+    computing, write = program_cycles(PRODUCT) / CLOCK_MHZ / 1e3, 1e3 * _write_seconds()
+    note = f"It adds {write:.2f} ms, measured here, for the Write to our drive in a file."
+    return {
+        ("x y", "Computing"): modelled(computing),
+        ("x y", "Total"): modelled(computing + write, note),
+    }
 
 
 TABLE_13 = tabulate(

@@ -3,6 +3,7 @@
 import pytest
 
 from fhe_accel import lab
+from fhe_accel.numbers import GOLDILOCKS, bit_reversal, negacyclic_root
 
 #: The numbers that each table prints.
 COUNTS = {8: 4, 9: 15, 10: 15, 11: 12, 12: 6, 13: 2, 14: 12, 15: 6, 16: 4, 17: 28}
@@ -43,3 +44,27 @@ def test_times_and_energies_agree_with_each_other(cells):
     assert 0 < cells["13", "x y", "Computing"].ours - 2 * bootstrap < 0.01
     assert cells["15", "CPU and FPGA", "Bootstrap"].ours == pytest.approx(77.79 * bootstrap / 1e3)
     assert round(cells["16", "Apple M1, from Table 15", "Bootstraps"].ours) == 292_915
+
+
+def test_the_papers_omega_is_the_square_of_its_psi():
+    omega, psi = 10930245224889659871, 3333600369887534767
+    assert pow(psi, 16384, GOLDILOCKS) == GOLDILOCKS - 1
+    assert psi**2 % GOLDILOCKS == omega
+
+
+def test_algorithm_1_evaluates_the_polynomial_only_with_the_repaired_twiddles():
+    n, p, psi = 8, GOLDILOCKS, negacyclic_root(GOLDILOCKS, 8)
+
+    def transform(exponent):
+        a = list(range(1, n + 1))
+        for r in range(3):
+            k = n >> r + 1
+            for i, reverse in enumerate(bit_reversal(1 << r).tolist()):
+                for j in range(2 * i * k, 2 * i * k + k):
+                    u = a[j + k] * pow(psi, exponent(r, k, reverse), p)
+                    a[j], a[j + k] = (a[j] + u) % p, (a[j] - u) % p
+        return sorted(a)
+
+    values = sorted(sum((j + 1) * psi ** (k * j) for j in range(n)) % p for k in range(1, 16, 2))
+    assert transform(lambda r, k, i: (2 * i + 1) * k) == values
+    assert transform(lambda r, k, i: k + 2 * i * 2**r) != values
