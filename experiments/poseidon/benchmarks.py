@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import cache
 
 from fhe_accel.accelerators.poseidon import Poseidon
-from fhe_accel.lab.reproduction import Value
+from fhe_accel.lab.reproduction import Value, grid, tabulate
 
 from .platform import (
     OPERATORS,
@@ -14,10 +14,8 @@ from .platform import (
     Cells,
     Cost,
     cost_of,
-    grid,
     modelled,
     shape_of,
-    table,
     total,
     unprinted,
 )
@@ -57,7 +55,7 @@ def times() -> Cells:
     return {("Poseidon", name): _time(name) for name in BENCHMARKS}
 
 
-TABLE_V = table(
+TABLE_V = tabulate(
     "V",
     "The benchmarks' times",
     grid(
@@ -104,7 +102,7 @@ def utilisation() -> Cells:
     return cells
 
 
-TABLE_VII = table(
+TABLE_VII = tabulate(
     "VII",
     "Use of the HBM's bandwidth",
     grid(
@@ -138,7 +136,7 @@ def ablation() -> Cells:
     return cells
 
 
-TABLE_IX = table(
+TABLE_IX = tabulate(
     "IX",
     "The benchmarks with and without HFAuto",
     grid(
@@ -169,7 +167,7 @@ def efficiency() -> Cells:
     return {(name, "Poseidon"): _energy_delay(name) for name in BENCHMARKS}
 
 
-TABLE_X = table(
+TABLE_X = tabulate(
     "X",
     "Energy-delay product",
     grid(
@@ -211,19 +209,19 @@ def lane_scaling() -> Cells:
     return cells
 
 
-FIGURE_8 = table(
+FIGURE_8 = tabulate(
     "Fig8",
     "Each basic operation's share of a benchmark's time",
     unprinted(BENCHMARKS, OPERATIONS, "%"),
     by_operation,
 )
-FIGURE_9 = table(
+FIGURE_9 = tabulate(
     "Fig9",
     "Each operator's share of a benchmark's time",
     unprinted(BENCHMARKS, (*OPERATORS, WAITING), "%"),
     by_operator,
 )
-FIGURE_11 = table(
+FIGURE_11 = tabulate(
     "Fig11",
     "ResNet-20 by the number of lanes",
     unprinted(_LANES, ["time"], "ms") + unprinted(_LANES, ["EDP"], "J s"),

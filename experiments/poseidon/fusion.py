@@ -5,9 +5,9 @@ from dataclasses import replace
 
 import fhe_accel as fa
 from fhe_accel import hdl, lab
-from fhe_accel.lab.reproduction import Experiment, Printed, Table, Value
+from fhe_accel.lab.reproduction import Experiment, Printed, Table, Value, grid, tabulate
 
-from .platform import CLOCK_MHZ, DEGREE, PAPER, Cells, grid, modelled, table, total, unprinted
+from .platform import CLOCK_MHZ, DEGREE, PAPER, Cells, modelled, total, unprinted
 
 _COUNTS = "W (unfused)", "W (fused)", "Mult/Add (unfused)", "Mult/Add (fused)"
 _PRINTED_COUNTS = {
@@ -43,7 +43,7 @@ def counts() -> Cells:
     return cells
 
 
-TABLE_II = table(
+TABLE_II = tabulate(
     "II",
     "Twiddles and operations of k stages, apart and fused",
     grid(_COUNTS, {f"k={k}": row for k, row in _PRINTED_COUNTS.items()}, ""),
@@ -80,7 +80,7 @@ def strides() -> Cells:
     return cells
 
 
-TABLE_III = table(
+TABLE_III = tabulate(
     "III",
     "Data access of a 4096-point NTT",
     _pattern("Conventional", [1, 2, 4, 8, 16, 32, 64, 128, 256, 512, 1024, 2048], 4096 * 12)

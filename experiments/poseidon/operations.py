@@ -11,10 +11,10 @@ from fhe_accel import kernels, lab
 from fhe_accel.backends.tracing import Call, DryRun
 from fhe_accel.hdl.poseidon.isa import Op
 from fhe_accel.kernels import slots
-from fhe_accel.lab.reproduction import Value
+from fhe_accel.lab.reproduction import Value, grid, tabulate
 from fhe_accel.schemes import ckks
 
-from .platform import OPERATORS, WAITING, Cells, grid, modelled, program_of, table, total, unprinted
+from .platform import OPERATORS, WAITING, Cells, modelled, program_of, total, unprinted
 
 _PRESET, _SEED = "paper-l44", 1
 
@@ -84,7 +84,7 @@ def reuse() -> Cells:
     return cells
 
 
-TABLE_I = table(
+TABLE_I = tabulate(
     "I",
     "The operators that each basic operation uses",
     grid(
@@ -157,7 +157,7 @@ def rates() -> Cells:
     return cells
 
 
-TABLE_IV = table(
+TABLE_IV = tabulate(
     "IV",
     "Basic operations a second, at N=65536 with 44 limbs",
     grid(
@@ -178,7 +178,7 @@ def breakdown() -> Cells:
     }
 
 
-FIGURE_7 = table(
+FIGURE_7 = tabulate(
     "Fig7",
     "Each operator's share of a basic operation's time",
     unprinted(_RATES, (*OPERATORS, WAITING), "%"),

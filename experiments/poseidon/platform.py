@@ -1,7 +1,7 @@
 """The paper's machine, and what traced calls cost on it."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
 from itertools import product
 from typing import Any
@@ -12,7 +12,7 @@ from fhe_accel.accelerators.poseidon.timing import time_program
 from fhe_accel.backends.tracing import Call, Operand
 from fhe_accel.kernels import KERNELS
 from fhe_accel.lab import Memory
-from fhe_accel.lab.reproduction import Experiment, Printed, Table, Value
+from fhe_accel.lab.reproduction import Printed, Value
 from fhe_accel.lab.reproduction.table import Place
 
 PAPER = Poseidon.paper()
@@ -86,33 +86,6 @@ def total(calls: Iterable[Call], machine: Poseidon = PAPER) -> Cost:
 def modelled(ours: float, note: str = "", machine: Poseidon = PAPER, **parameters: Any) -> Value:
     parameters = {**asdict(machine), **asdict(HBM), **parameters}
     return Value(ours, "modelled", note, parameters, CLOCK_MHZ)
-
-
-def grid(
-    columns: Sequence[str],
-    rows: Mapping[str, Sequence[float | str | None]],
-    unit: str | Callable[[str, str], str],
-    is_quoted: Callable[[str, str], bool] = lambda row, column: False,
-) -> list[Printed]:
-    """A printed table's cells. None is a place that the paper leaves empty."""
-    return [
-        Printed(
-            row,
-            column,
-            value,
-            unit if isinstance(unit, str) else unit(row, column),
-            is_quoted(row, column),
-        )
-        for row, values in rows.items()
-        for column, value in zip(columns, values, strict=True)
-        if value is not None
-    ]
-
-
-def table(name: str, title: str, printed: list[Printed], run: Callable[[], Cells]) -> Table:
-    """A table whose cells that are not quoted all come from one function."""
-    places = [(cell.row, cell.column) for cell in printed if not cell.quoted]
-    return Table(name=name, title=title, printed=printed, experiments=[Experiment(run, places)])
 
 
 def unprinted(rows: Iterable[str], columns: Iterable[str], unit: str) -> list[Printed]:

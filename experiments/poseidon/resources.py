@@ -4,9 +4,9 @@ from dataclasses import replace
 from itertools import product
 
 from fhe_accel import lab
-from fhe_accel.lab.reproduction import Experiment, Printed, Table, Value
+from fhe_accel.lab.reproduction import Experiment, Printed, Table, Value, grid, tabulate
 
-from .platform import CLOCK_MHZ, DEGREE, HBM, PAPER, Cells, grid, modelled, table
+from .platform import CLOCK_MHZ, DEGREE, HBM, PAPER, Cells, modelled
 
 _DESIGNS = "Kim [25]", "Kim [26]", "HEAX", "Poseidon"
 _PRINTED = {
@@ -59,7 +59,10 @@ TABLE_XII = Table(
         for design, value in zip(_DESIGNS, values, strict=True)
         if value is not None
     ],
-    experiments=[Experiment(multiplier, _places("ModMult")), Experiment(butterfly, _places("TAM"))],
+    experiments=[
+        Experiment(multiplier, _places("ModMult")),
+        Experiment(butterfly, _places("TAM"), full=True),
+    ],
 )
 
 _STORAGE = {
@@ -83,7 +86,7 @@ def storage() -> Cells:
     return {("Poseidon", column): x for column, x in zip(_OUR_STORAGE, values, strict=True)}
 
 
-TABLE_VI = table(
+TABLE_VI = tabulate(
     "VI",
     "Storage",
     grid(
@@ -174,13 +177,19 @@ _OPERATORS = {
 def arithmetic_areas() -> Cells:
     own = "Our pipeline is our own, and takes any modulus at run time."
     cells = _widened("MA", "modadd", 1, own) | _widened("MM", "mm", 1, own)
-    cells |= _widened("SBT", "sbt", 1, own)
+    return cells | _widened("SBT", "sbt", 1, own)
+
+
+def transform_area() -> Cells:
+    reducers, cells = _widened("SBT", "sbt", 1, ""), {}
     note = (
         "It is less the SBT that it borrows. A block has 22 products, and there are two buffers "
         "and a twiddle table, which Yosys puts largely in LUTs."
     )
     for (row, name), value in _widened("NTT", "ntt_fused", 8, note, 1, **_ONE_BLOCK).items():
-        cells[row, name] = replace(value, ours=float(value.ours) - float(cells["SBT", name].ours))
+        cells[row, name] = replace(
+            value, ours=float(value.ours) - float(reducers["SBT", name].ours)
+        )
     return cells
 
 
@@ -202,7 +211,8 @@ TABLE_XI = Table(
     printed=grid((*_RESOURCES, _LATENCY), _OPERATORS, _unit),
     experiments=[
         Experiment(latencies, [(row, _LATENCY) for row in _OPERATORS]),
-        Experiment(arithmetic_areas, list(product(("MA", "MM", "NTT", "SBT"), _RESOURCES))),
+        Experiment(arithmetic_areas, list(product(("MA", "MM", "SBT"), _RESOURCES))),
+        Experiment(transform_area, list(product(["NTT"], _RESOURCES)), full=True),
         Experiment(two_automorphisms, list(product(["Automorphism (x2)"], _RESOURCES)), full=True),
     ],
 )

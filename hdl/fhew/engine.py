@@ -38,7 +38,7 @@ class Engine(Block):
     def __init__(self, sizes: Sizes, inverses: int, accumulators: int, symmetric: int) -> None:
         self.inverses = rules.in_range("inverses", inverses, 1, 16)
         self.accumulators = rules.in_range("accumulators", accumulators, 1, 32)
-        self.symmetric = bool(rules.in_range("symmetric", symmetric, 0, 1))
+        self.symmetric = rules.flag("symmetric", symmetric)
         super().__init__(
             sizes,
             instructions=In(stream.Signature(INSTRUCTION)),

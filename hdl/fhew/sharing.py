@@ -4,13 +4,14 @@ from amaranth import Cat, Module, Mux, Signal
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
-from ..bench_memory import OUTSTANDING
 from ..memory import Axi, longest_burst
 from ..pipeline import select, wire
 from ..streams import Fifo, Resize, fires, link
 
 #: The longest bursts that each master's buffer holds.
 BURSTS_AHEAD = 3
+#: The bursts that may await their data.
+OUTSTANDING = 64
 
 
 class SharedPort(wiring.Component):

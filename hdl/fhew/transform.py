@@ -27,7 +27,7 @@ class FhewTransform(wiring.Component):
 
     def __init__(self, *, width: int = 54, degree: int = 2048, symmetric: int = 0) -> None:
         self.sizes = sizes = Sizes(width, degree, max(16, degree // 2))
-        self.symmetric = bool(rules.in_range("symmetric", symmetric, 0, 1))
+        self.symmetric = rules.flag("symmetric", symmetric)
         self.patience = 4 * sizes.levels * degree
         super().__init__(
             {

@@ -82,7 +82,8 @@ class Poseidon(wiring.Component):
             degree=degree, width=WIDTH, fusion=fusion, blocks=lanes >> fusion, tables=tables
         )
         self._borrowed = BorrowedReducer(self.ntt)
-        self.auto = (HfAuto if hfauto else Auto)(degree=degree, width=WIDTH, lanes=lanes)
+        kind = HfAuto if rules.flag("hfauto", hfauto) else Auto
+        self.auto = kind(degree=degree, width=WIDTH, lanes=lanes)
         self.row_bits = WIDTH * lanes
         self.instruction_beats = -(-INSTRUCTION_BITS // self.row_bits)
         self.patience = PAGE * max(self.auto.cycles(degree), 2 * self.ntt.latency)

@@ -83,7 +83,7 @@ class Trident(wiring.Component):
         scratchpad_rows: int = 2048,
         resident: bool = True,
     ) -> None:
-        self.resident = resident
+        self.resident = rules.flag("resident", resident)
         self.lanes = rules.power_of_two("lanes", lanes, 1, 512)
         self.scratchpad_rows = rules.power_of_two("scratchpad_rows", scratchpad_rows, 2, 1 << 15)
         self.words = max(lanes, 8 * rules.power_of_two("pom_cores", pom_cores, 1, 64))

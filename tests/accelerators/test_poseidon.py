@@ -140,6 +140,14 @@ def test_a_bad_configuration_names_its_rule():
         Poseidon(lanes=4, fusion=3)
 
 
+@pytest.mark.parametrize(
+    ("core", "switch"), [("poseidon", "hfauto"), ("trident", "resident"), ("fhew", "symmetric")]
+)
+def test_a_switch_is_not_turned_on_by_the_word_false(cli, tmp_path, core, switch):
+    result = cli("emit", core, "-p", f"{switch}=false", "-o", tmp_path)
+    assert (result.code, f"{switch} must be 0 or 1" in result.err) == (2, True)
+
+
 def test_a_larger_scratchpad_moves_fewer_bytes():
     def rotation():
         ckks.keygen(ckks.PRESETS["paper-l44"], rotations=[1]).public.encrypt(0).rotate(1)

@@ -55,7 +55,7 @@ class Fhew(Accelerator):
             degree=degree if self.degree is None else self.degree,
             inverses=self.inverses,
             accumulators=self.accumulators,
-            symmetric=int(self.symmetric),
+            symmetric=self.symmetric,
             chains=self.chains,
         )
 
