@@ -1,5 +1,6 @@
 //! Paillier's arithmetic modulo a square. A row holds both digits of one residue, lowest first.
 
+mod columns;
 mod powers;
 mod square;
 
@@ -9,7 +10,8 @@ use pyo3::prelude::*;
 
 use crate::Engine;
 use crate::arrays::{Any, detached, require, require_rows};
-use square::{LANES, Residues};
+use crate::lanes::Path;
+use square::Residues;
 
 /// log2 of Montgomery's R, for a modulus of so many words.
 #[pyfunction]
@@ -18,34 +20,54 @@ fn radix_bits(words: usize) -> usize {
     bits * limbs
 }
 
-/// Residues modulo s^2.
+/// Residues modulo s^2, four and eight side by side.
 #[pyclass(frozen, module = "fhe_accel.backends._native.integers")]
 #[derive(Clone)]
-struct Square(Arc<square::Square>);
+struct Square(Arc<(square::Square<4>, square::Square<8>)>);
 
-impl Square {
-    /// Calls `work` on the operands of `LANES` results at a time, each of so many `products`.
-    /// The first `residues` operands are residues, and any other is an exponent.
-    fn each<const K: usize>(
-        &self,
-        engine: &Engine,
-        (residues, operands): (usize, [&Any<'_>; K]),
-        out: &Any<'_>,
-        products: usize,
-        work: impl Fn([&[&[u64]]; K]) -> Residues + Send + Sync,
-    ) -> PyResult<()> {
-        detached::<u64, K>(operands, out, |rows, out, length| {
-            let count = out.len() / length;
-            require(length == 2 * self.0.words, "a result has two digits")?;
-            require(rows.iter().all(|rows| rows.len() == count), "one operand a result")?;
-            require_rows(&rows[..residues], count, length)?;
-            engine.workers.chunks(out, LANES * length, products * length, |number, out| {
-                let lanes = |operand: usize| &rows[operand][number * LANES..][..out.len() / length];
-                self.0.store(&work(std::array::from_fn(lanes)), out);
-            });
-            Ok(())
-        })
+/// Evaluates `$body` with `$ring` bound to the form that suits the path, for the results in `$out`.
+/// The portable path takes eight too, so that this form is tested on every CPU.
+macro_rules! with_ring {
+    ($square:expr, $path:expr, $out:expr, |$ring:ident| $body:expr) => {
+        if takes_eight($path, $out.getattr("size")?.extract::<usize>()? / (2 * $square.0.0.words)) {
+            let $ring = &$square.0.1;
+            $body
+        } else {
+            let $ring = &$square.0.0;
+            $body
+        }
+    };
+}
+
+fn takes_eight(path: Path, results: usize) -> bool {
+    match path {
+        #[cfg(target_arch = "x86_64")]
+        Path::Avx2(_) => false,
+        _ => results > 4,
     }
+}
+
+/// Calls `work` on the operands of `L` results at a time, each of so many `products`.
+/// The first `residues` operands are residues, and any other is an exponent.
+fn each<const L: usize, const K: usize>(
+    ring: &square::Square<L>,
+    engine: &Engine,
+    (residues, operands): (usize, [&Any<'_>; K]),
+    out: &Any<'_>,
+    products: usize,
+    work: impl Fn([&[&[u64]]; K]) -> Residues<L> + Send + Sync,
+) -> PyResult<()> {
+    detached::<u64, K>(operands, out, |rows, out, length| {
+        let count = out.len() / length;
+        require(length == 2 * ring.words, "a result has two digits")?;
+        require(rows.iter().all(|rows| rows.len() == count), "one operand a result")?;
+        require_rows(&rows[..residues], count, length)?;
+        engine.workers.chunks(out, L * length, products * length, |number, out| {
+            let lanes = |operand: usize| &rows[operand][number * L..][..out.len() / length];
+            ring.store(&work(std::array::from_fn(lanes)), out);
+        });
+        Ok(())
+    })
 }
 
 #[pymethods]
@@ -54,14 +76,14 @@ impl Square {
     fn new(constants: Vec<u64>) -> PyResult<Self> {
         let is_odd = constants.first().is_some_and(|word| word % 2 == 1);
         require(is_odd && constants.len().is_multiple_of(4), "an odd modulus and its constants")?;
-        Ok(Self(Arc::new(square::Square::new(&constants))))
+        Ok(Self(Arc::new((square::Square::new(&constants), square::Square::new(&constants)))))
     }
 
     fn multiply(&self, engine: &Engine, x: Any<'_>, y: Any<'_>, out: Any<'_>) -> PyResult<()> {
-        let (ring, path) = (&self.0, engine.path);
-        self.each(engine, (2, [&x, &y]), &out, 2, |[x, y]| {
+        let path = engine.path;
+        with_ring!(self, path, out, |ring| each(ring, engine, (2, [&x, &y]), &out, 2, |[x, y]| {
             ring.multiply(path, &ring.multiply(path, &ring.load(x), &ring.entry), &ring.load(y))
-        })
+        }))
     }
 
     fn power(
@@ -72,14 +94,17 @@ impl Square {
         bits: usize,
         out: Any<'_>,
     ) -> PyResult<()> {
-        self.each(engine, (1, [&x, &exponents]), &out, bits, |[x, exponents]| {
-            powers::power(&self.0, engine.path, &self.0.load(x), exponents, bits)
+        with_ring!(self, engine.path, out, |ring| {
+            each(ring, engine, (1, [&x, &exponents]), &out, bits, |[x, exponents]| {
+                powers::power(ring, engine.path, &ring.load(x), exponents, bits)
+            })
         })
     }
 
     fn table(&self, python: Python<'_>, engine: &Engine, base: Vec<u64>, bits: usize) -> Table {
-        let base = self.0.load(&[&base]);
-        let entries = python.detach(|| powers::table(&self.0, engine.path, &base, bits));
+        let ring = &self.0.0;
+        let entries =
+            python.detach(|| powers::table(ring, engine.path, &ring.load(&[&base]), bits));
         Table { square: self.clone(), entries, bits }
     }
 }
@@ -96,8 +121,10 @@ struct Table {
 impl Table {
     fn power(&self, engine: &Engine, exponents: Any<'_>, out: Any<'_>) -> PyResult<()> {
         let products = self.bits.div_ceil(powers::TABLE_WINDOW);
-        self.square.each(engine, (0, [&exponents]), &out, products, |[exponents]| {
-            powers::fixed_power(&self.square.0, engine.path, &self.entries, exponents, self.bits)
+        with_ring!(self.square, engine.path, out, |ring| {
+            each(ring, engine, (0, [&exponents]), &out, products, |[exponents]| {
+                powers::fixed_power(ring, engine.path, &self.entries, exponents, self.bits)
+            })
         })
     }
 }

@@ -1,19 +1,30 @@
 //! Exponentiation by fixed windows, with one exponent a lane. Only an exponent's lowest `bits` count.
 
-use super::square::{LANES, Limb, Residues, Square, field};
+use super::columns::Limb;
+use super::square::{Product, Residues, Square, field};
 use crate::lanes::Path;
 
 /// The bits of a fixed base's exponent that one table entry covers.
-pub const TABLE_WINDOW: usize = 8;
+pub const TABLE_WINDOW: usize = 9;
 
 /// Each lane's digit number `place`, in base 2^`window`.
-fn digits(exponents: &[&[u64]], bits: usize, window: usize, place: usize) -> [usize; LANES] {
+fn digits<const L: usize>(
+    exponents: &[&[u64]],
+    bits: usize,
+    window: usize,
+    place: usize,
+) -> [usize; L] {
     let (start, count) = (place * window, window.min(bits - place * window));
     std::array::from_fn(|lane| exponents.get(lane).map_or(0, |e| field(e, start, count) as usize))
 }
 
 /// x^0 to x^(count - 1), all in Montgomery's form as x is.
-fn multiples(ring: &Square, path: Path, x: Residues, count: usize) -> Vec<Residues> {
+fn multiples<const L: usize>(
+    ring: &Square<L>,
+    path: Path,
+    x: Residues<L>,
+    count: usize,
+) -> Vec<Residues<L>> {
     let mut powers = vec![ring.multiply(path, &ring.one, &ring.entry), x];
     while powers.len() < count {
         powers.push(ring.multiply(path, &powers[powers.len() - 1], &powers[1]));
@@ -21,59 +32,87 @@ fn multiples(ring: &Square, path: Path, x: Residues, count: usize) -> Vec<Residu
     powers
 }
 
-fn gather(limbs: usize, limb: impl Fn(usize, usize) -> u64) -> Residues {
-    (0..limbs).map(|i| Limb(std::array::from_fn(|lane| limb(lane, i)))).collect()
+/// Takes each lane from a list of its own.
+fn gather<const L: usize, T>(
+    out: &mut [Limb<L>],
+    lists: [&[T]; L],
+    word: impl Fn(&T, usize) -> u64,
+) {
+    let lists = lists.map(|list| &list[..out.len()]);
+    for (i, limb) in out.iter_mut().enumerate() {
+        *limb = Limb(std::array::from_fn(|lane| word(&lists[lane][i], lane)));
+    }
 }
 
-pub fn power(ring: &Square, path: Path, x: &[Limb], exponents: &[&[u64]], bits: usize) -> Residues {
-    let ones = (0..bits).filter(|&bit| digits(exponents, bits, 1, bit) != [0; LANES]).count();
+pub fn power<const L: usize>(
+    ring: &Square<L>,
+    path: Path,
+    x: &[Limb<L>],
+    exponents: &[&[u64]],
+    bits: usize,
+) -> Residues<L> {
+    let ones = (0..bits).filter(|&bit| digits::<L>(exponents, bits, 1, bit) != [0; L]).count();
     let products = |&window: &usize| (1 << window) + ones.min(bits.div_ceil(window));
     let window = (1..=6).min_by_key(products).unwrap_or(1);
     let table = multiples(ring, path, ring.multiply(path, x, &ring.entry), 1 << window);
-    let mut power: Option<Residues> = None;
+    let (mut power, mut factor) = (None::<Product<L>>, x.to_vec());
     for place in (0..bits.div_ceil(window)).rev() {
-        power = power.map(|power| (0..window).fold(power, |x, _| ring.square(path, &x)));
-        let digits = digits(exponents, bits, window, place);
-        if digits != [0; LANES] {
-            let factor = gather(x.len(), |lane, i| table[digits[lane]][i].0[lane]);
-            power = Some(match power {
-                Some(power) => ring.multiply(path, &power, &factor),
-                None => factor,
-            });
+        if let Some(power) = &mut power {
+            (0..window).for_each(|_| power.square());
+        }
+        let digits = digits::<L>(exponents, bits, window, place);
+        if digits != [0; L] {
+            gather(&mut factor, digits.map(|digit| &table[digit][..]), |limb, lane| limb.0[lane]);
+            match &mut power {
+                Some(power) => power.multiply(&factor),
+                None => power = Some(Product::new(ring, path, &factor)),
+            }
         }
     }
-    power.map_or_else(|| ring.one.clone(), |power| ring.multiply(path, &power, &ring.one))
+    power.map_or_else(|| ring.one.clone(), |power| ring.multiply(path, &power.x, &ring.one))
 }
 
 /// For each window and each digit, the limbs of that power of lane 0's base.
-pub fn table(ring: &Square, path: Path, base: &[Limb], bits: usize) -> Vec<u32> {
-    let next = |x: &Residues| (0..TABLE_WINDOW).fold(x.clone(), |x, _| ring.square(path, &x));
-    let first = ring.multiply(path, base, &ring.entry);
-    let count = bits.div_ceil(TABLE_WINDOW).next_multiple_of(LANES);
-    let bases: Vec<_> = std::iter::successors(Some(first), |x| Some(next(x))).take(count).collect();
-    let mut table = Vec::with_capacity((count * base.len()) << TABLE_WINDOW);
-    for bases in bases.chunks(LANES) {
-        let x = gather(base.len(), |lane, i| bases[lane][i].0[0]);
+pub fn table<const L: usize>(
+    ring: &Square<L>,
+    path: Path,
+    base: &[Limb<L>],
+    bits: usize,
+) -> Vec<u32> {
+    let mut power = Product::new(ring, path, &ring.multiply(path, base, &ring.entry));
+    let mut next = || {
+        let x = power.x.clone();
+        (0..TABLE_WINDOW).for_each(|_| power.square());
+        x
+    };
+    let groups = bits.div_ceil(TABLE_WINDOW).div_ceil(L);
+    let mut table = Vec::with_capacity((groups * L * base.len()) << TABLE_WINDOW);
+    for _ in 0..groups {
+        let (bases, mut x): ([_; L], _) = (std::array::from_fn(|_| next()), base.to_vec());
+        gather(&mut x, bases.each_ref().map(Vec::as_slice), |limb, _| limb.0[0]);
         let powers = multiples(ring, path, x, 1 << TABLE_WINDOW);
-        for lane in 0..LANES {
+        for lane in 0..L {
             table.extend(powers.iter().flatten().map(|limb| limb.0[lane] as u32));
         }
     }
     table
 }
 
-pub fn fixed_power(
-    ring: &Square,
+pub fn fixed_power<const L: usize>(
+    ring: &Square<L>,
     path: Path,
     table: &[u32],
     exponents: &[&[u64]],
     bits: usize,
-) -> Residues {
+) -> Residues<L> {
     // The entries are in Montgomery's form and the running product is not, so it ends plain.
-    let limbs = ring.one.len();
-    (0..bits.div_ceil(TABLE_WINDOW)).fold(ring.one.clone(), |power, place| {
-        let entries = digits(exponents, bits, TABLE_WINDOW, place)
-            .map(|digit| &table[((place << TABLE_WINDOW) + digit) * limbs..][..limbs]);
-        ring.multiply(path, &power, &gather(limbs, |lane, i| entries[lane][i].into()))
-    })
+    let (limbs, mut factor) = (ring.one.len(), ring.one.clone());
+    let mut power = Product::new(ring, path, &ring.one);
+    for place in 0..bits.div_ceil(TABLE_WINDOW) {
+        let entries = digits::<L>(exponents, bits, TABLE_WINDOW, place)
+            .map(|digit| &table[((place << TABLE_WINDOW) + digit) * limbs..]);
+        gather(&mut factor, entries, |&word, _| word.into());
+        power.multiply(&factor);
+    }
+    power.x
 }
