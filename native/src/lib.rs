@@ -15,6 +15,7 @@ mod ntt;
 mod pointwise;
 mod rns;
 mod slots;
+mod spectral;
 mod workers;
 
 use pyo3::exceptions::{PyRuntimeError, PyValueError};
@@ -288,6 +289,10 @@ impl Engine {
         })
     }
 
+    fn spin_products(&self, count: usize) {
+        lanes::with_lanes!(self.path, narrow, |l| pointwise::spin_products(l, count))
+    }
+
     /// Rows of 64 bytes are mapped to the group, and rows of 32 bytes are decoded.
     fn ristretto_multiply(&self, inputs: Any<'_>, scalars: Any<'_>, out: Any<'_>) -> PyResult<()> {
         detached::<u8, 2>([&inputs, &scalars], &out, |rows, out, length| {
@@ -326,9 +331,9 @@ fn align_offset(buffer: &Bound<'_, numpy::PyArray1<u8>>, alignment: usize) -> us
 #[pymodule]
 mod _native {
     #[pymodule_export]
-    use super::curve::python as curve;
-    #[pymodule_export]
     use super::{Conversion, Engine, Table, align_offset, paths};
+    #[pymodule_export]
+    use super::{curve::python as curve, spectral::python as spectral};
     #[pymodule_export]
     use super::{gates::python as gates, integers::python as integers, slots::python as slots};
 }

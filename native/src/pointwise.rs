@@ -1,5 +1,7 @@
 //! Pointwise kernels on one row. Each has a vector form for lazy moduli and a scalar form for all.
 
+use std::hint::black_box;
+
 use crate::lanes::{Factor, Lanes, Path, Products, Word, with_lanes};
 use crate::modulus::Modulus;
 
@@ -277,4 +279,19 @@ fn from_roots_vectors<L: Lanes<Word = u32>>(
             l.store(&mut row[column..], l.reduce(coefficient, modulus));
         }
     }
+}
+
+/// `count` lazy products, in enough independent chains to hide their latency.
+#[inline(always)]
+pub fn spin_products<L: Lanes<Word = u32>>(l: L, count: usize) {
+    const CHAINS: usize = 10;
+    let (w, q) = black_box((12345, (1 << 30) - 35));
+    let (factor, q) = black_box((l.factor(w, q), l.splat(q as u32)));
+    let mut chains = black_box([q; CHAINS]);
+    for _ in 0..count / (CHAINS * L::COUNT) {
+        for x in &mut chains {
+            *x = l.mul_lazy(*x, factor, q);
+        }
+    }
+    black_box(chains);
 }

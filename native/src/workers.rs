@@ -18,6 +18,13 @@ impl Workers {
         Ok(Self { pool: pool.transpose()?, owner: std::process::id() })
     }
 
+    /// How many of `count` ciphertexts share a task, and so the keys in its cache.
+    pub fn share(&self, count: usize) -> usize {
+        const MOST: usize = 8;
+        let threads = self.pool.as_ref().map_or(1, ThreadPool::current_num_threads);
+        count.div_ceil(threads * count.div_ceil(threads * MOST).max(1)).max(1)
+    }
+
     /// Calls `work(number, chunk)` on each chunk of `size` items, at `cost` operations an item.
     pub fn chunks<T: Send>(
         &self,

@@ -68,3 +68,7 @@ class Engine(Backend):
             cpu_count() if threads is None else integer("threads", threads, 1, MAX_THREADS)
         )
         self._engine = _engine(self.path, self.threads)
+
+    def spin_products(self, count: int) -> None:
+        """So many modular products on registers alone, to time this CPU's multipliers."""
+        self._engine.spin_products(count)

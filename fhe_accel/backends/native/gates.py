@@ -11,7 +11,8 @@ from ...kernels.rotation import first_accumulator
 from ...numbers import negacyclic_root
 from .. import _native
 from ..digits import Digits, signed_digits
-from .engine import DECLINED, Engine, aligned, is_lazy, rows_of
+from .engine import DECLINED, aligned, is_lazy, rows_of
+from .spectral import Spectra
 
 
 @lru_cache(maxsize=64)
@@ -40,7 +41,7 @@ def _flat(numbers: Array) -> Array:
     return np.ascontiguousarray(numbers, np.uint32).reshape(-1)
 
 
-class Gates(Digits, Engine):
+class Gates(Digits, Spectra):
     def gadget_product(self, gadget: Gadget, x: Array, key: Array) -> Array:
         if (multiplier := _multiplier(gadget, x.shape[-1])) is None:
             return DECLINED
@@ -74,7 +75,8 @@ class Gates(Digits, Engine):
             steps.reshape(*batch, count * signs)
             for steps in np.broadcast_arrays(_numbers(layout, (*batch, count, signs)), signed)
         )
-        return self._accumulate(gadget, x, keys, choices, signed)
+        rotated = self.rotate_by_spectra(gadget, x, signed, keys) if signed.size else None
+        return self._accumulate(gadget, x, keys, choices, signed) if rotated is None else rotated
 
     def accumulate_ap(
         self, gadget: Gadget, lwe: Array, keys: Array, modulus: int, amplitude: int

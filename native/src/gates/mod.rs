@@ -16,12 +16,6 @@ use rotation::Steps;
 
 type Numbers<'py> = PyReadonlyArray1<'py, u32>;
 
-/// How many ciphertexts share a task, and so its scratch space and the keys in its cache.
-fn task_size(count: usize) -> usize {
-    const MOST: usize = 8;
-    (count / MOST).clamp(1, MOST)
-}
-
 #[pymethods]
 impl Multiplier {
     #[new]
@@ -50,7 +44,7 @@ impl Multiplier {
                 require(count > 0 && x.len() == count && keys.len() == count, "rows differ")?;
                 let parts = x[0].len() / self.polynomial();
                 require(keys[0].len() == self.key_size(parts), "the key has another size")?;
-                let group = task_size(count);
+                let group = engine.workers.share(count);
                 engine.workers.chunks(out, group * size, 64, |task, out| {
                     let mut scratch = Scratch::new(self, parts);
                     for (place, out) in out.chunks_exact_mut(size).enumerate() {
@@ -87,7 +81,7 @@ impl Multiplier {
                 require(count > 0 && choices.len().is_multiple_of(count), "the steps differ")?;
                 require(choices.iter().all(|&key| (key as usize) < known), "no such key")?;
                 let steps = Steps { keys, choices, exponents, count: choices.len() / count };
-                let group = task_size(count);
+                let group = engine.workers.share(count);
                 engine.workers.chunks(out, group * size, 64 * steps.count, |task, out| {
                     steps.run(self, engine.path, task * group, out)
                 });

@@ -2,10 +2,11 @@
 
 use std::arch::x86_64::*;
 
+use super::quads::Quads;
 use super::x86::{cpu_proof, high_product, intrinsics};
 use super::{Lanes, Products};
 
-cpu_proof!(Avx2, "avx2");
+cpu_proof!(Avx2, "avx2", "fma");
 
 type V = __m256i;
 /// Blend mask of the odd 32-bit lanes.
@@ -122,5 +123,44 @@ impl Lanes for Wide {
                 _ => _mm256_permute4x64_epi64::<0b01_01_00_00>(x),
             }
         }
+    }
+}
+
+/// Four `f64` with fused products. Only the two x86 paths make one, and both have AVX2 and FMA.
+#[derive(Clone, Copy)]
+pub struct Fused(pub(super) ());
+
+type D = __m256d;
+
+impl Quads for Fused {
+    type Vector = D;
+
+    intrinsics! {
+        fn splat(x: f64) -> D { _mm256_set1_pd(x) }
+        fn load(x: &[f64; 4]) -> D { _mm256_loadu_pd(x.as_ptr()) }
+        fn store(out: &mut [f64; 4], x: D) -> () { _mm256_storeu_pd(out.as_mut_ptr(), x) }
+        fn add(a: D, b: D) -> D { _mm256_add_pd(a, b) }
+        fn sub(a: D, b: D) -> D { _mm256_sub_pd(a, b) }
+        fn mul(a: D, b: D) -> D { _mm256_mul_pd(a, b) }
+        fn mul_add(a: D, b: D, c: D) -> D { _mm256_fmadd_pd(a, b, c) }
+        fn mul_sub(a: D, b: D, c: D) -> D { _mm256_fnmadd_pd(a, b, c) }
+        fn transpose(rows: [D; 4]) -> [D; 4] {
+            let [a, b, c, d] = rows;
+            let (even, odd) = (_mm256_unpacklo_pd(a, b), _mm256_unpackhi_pd(a, b));
+            let (late_even, late_odd) = (_mm256_unpacklo_pd(c, d), _mm256_unpackhi_pd(c, d));
+            [
+                _mm256_permute2f128_pd::<0x20>(even, late_even),
+                _mm256_permute2f128_pd::<0x20>(odd, late_odd),
+                _mm256_permute2f128_pd::<0x31>(even, late_even),
+                _mm256_permute2f128_pd::<0x31>(odd, late_odd),
+            ]
+        }
+        fn widen(x: &[i32; 4]) -> D { _mm256_cvtepi32_pd(_mm_loadu_si128(x.as_ptr().cast())) }
+        fn low_words(x: D) -> [i32; 4] {
+            let words = _mm256_castpd_ps(x);
+            let (low, high) = (_mm256_castps256_ps128(words), _mm256_extractf128_ps::<1>(words));
+            std::mem::transmute::<__m128, [i32; 4]>(_mm_shuffle_ps::<0b10_00_10_00>(low, high))
+        }
+        fn prefetch(address: *const u8) -> () { _mm_prefetch::<_MM_HINT_T1>(address.cast()) }
     }
 }

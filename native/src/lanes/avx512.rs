@@ -6,7 +6,7 @@ use std::array::from_fn;
 use super::x86::{cpu_proof, high_product, intrinsics};
 use super::{Lanes, Products};
 
-cpu_proof!(Avx512, "avx512f", "avx512dq");
+cpu_proof!(Avx512, "avx512f", "avx512dq", "avx2", "fma");
 
 type V = __m512i;
 /// The shuffle that copies each odd 32-bit lane down.

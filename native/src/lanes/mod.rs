@@ -10,6 +10,7 @@ pub mod avx2;
 #[allow(unsafe_code)]
 pub mod avx512;
 pub mod portable;
+pub mod quads;
 #[cfg(target_arch = "x86_64")]
 mod x86;
 
@@ -137,7 +138,7 @@ impl Path {
     }
 }
 
-/// Evaluates `$body` with `$lanes` bound to the path's `narrow` (u32) or `wide` (u64) lanes.
+/// Evaluates `$body` with `$lanes` bound to the path's `narrow` (u32), `wide` (u64) or `quads` lanes.
 /// Whatever `$body` calls must be `#[inline(always)]` to be compiled for that path.
 macro_rules! with_lanes {
     ($path:expr, $width:ident, |$lanes:ident| $body:expr) => {

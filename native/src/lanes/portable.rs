@@ -85,3 +85,7 @@ impl Products for Scalar<u32> {
         [sum as u32, (sum >> 32) as u32]
     }
 }
+
+pub fn quads() -> super::quads::Plain {
+    super::quads::Plain
+}

@@ -1,6 +1,6 @@
 //! What the two x86 paths share: the proof of a CPU feature, and 64-bit products from 32-bit ones.
 
-/// Declares `$cpu`, which exists only on a CPU with the features, and its two kinds of lanes.
+/// Declares `$cpu`, which exists only on a CPU with the features, and its kinds of lanes.
 macro_rules! cpu_proof {
     ($cpu:ident, $($feature:tt),+) => {
         #[derive(Clone, Copy)]
@@ -32,6 +32,10 @@ macro_rules! cpu_proof {
 
             pub fn wide(self) -> Wide {
                 Wide(())
+            }
+
+            pub fn quads(self) -> super::avx2::Fused {
+                super::avx2::Fused(())
             }
         }
     };
