@@ -12,6 +12,7 @@ nox.options.default_venv_backend = "venv"
 
 CARGO = "--manifest-path", "native/Cargo.toml"
 LATTIGO = "fhe_accel/lab/bench/lattigo"
+ZAMA = "--manifest-path", "fhe_accel/lab/bench/zama/Cargo.toml"
 SIMULATORS = {"iverilog": "ICARUS", "verilator": "VERILATOR"}
 
 
@@ -60,7 +61,8 @@ def run_linters(session: nox.Session) -> None:
     session.run("ruff", "format", "--check")
     session.run("mypy")
     session.run("lint-imports")
-    session.run("cargo", "fmt", "--check", *CARGO, external=True)
+    for crate in (CARGO, ZAMA):
+        session.run("cargo", "fmt", "--check", *crate, external=True)
     session.run(
         "cargo", "clippy", "--release", "--locked", *CARGO, "--", "-Dwarnings", external=True
     )
@@ -111,6 +113,8 @@ def full(session: nox.Session) -> None:
 def peers(session: nox.Session) -> None:
     """Install the benchmark's peers, and run `fhe-accel bench`."""
     session.install("-e", ".", "tenseal", "phe", "sf-heu")
+    target = "--target-dir", str(cache_folder(session) / "peers/zama")
+    session.run("cargo", "build", "--release", "--locked", *ZAMA, *target, external=True)
     if not conda():
         session.error("APSI and OpenFHE need Python 3.10. Install micromamba, which can supply it.")
     prefix = cache_folder(session) / "peers/apsi"

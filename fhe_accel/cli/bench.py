@@ -15,17 +15,20 @@ def bench(
         list[str] | None, typer.Argument(help="Such as ntt, bfv or psi. By default, all.")
     ] = None,
     quick: Annotated[bool, typer.Option("--quick", help="Fewer rounds, and a small PSI.")] = False,
+    path: Annotated[
+        str | None, typer.Option(help="Force our avx512, avx2 or portable code.")
+    ] = None,
     as_json: Json = False,
 ) -> None:
     """Time fhe_accel and each installed peer in turn, on one thread each."""
     from ..lab import bench
 
     with progress.bars():
-        rows = bench.run(works or list(bench.WORKS), quick=quick)
+        rows = bench.run(works or list(bench.WORKS), quick=quick, path=path)
     if as_json:
         deliver(
-            json.dumps({"cpu": bench.cpu(), "rows": [row.as_dict() for row in rows]}, indent=2)
+            json.dumps({"cpu": bench.cpu(path), "rows": [row.as_dict() for row in rows]}, indent=2)
             + "\n"
         )
     else:
-        deliver(bench.render(rows))
+        deliver(bench.render(rows, path))

@@ -1,22 +1,19 @@
-"""CKKS against SEAL, and its bootstrapping against Lattigo. All times are CPU time."""
+"""CKKS against SEAL, and its bootstrapping against Lattigo."""
 
 import importlib
 import json
-import os
 import subprocess
-import time
 from collections.abc import Callable
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from ...backends.rtl.cache import cache_folder
 from ...errors import ToolError
 from ...kernels import Array
 from ...schemes import ckks
-from .comparison import Comparison, require_right
+from .comparison import Comparison, best_time, require_right
+from .peer import installed
 
 #: A result counts as right if it keeps this many bits after the point, on average.
 _LEAST_BITS = 20
@@ -30,15 +27,6 @@ def _bits(found: Any, expected: Array, who: str) -> float:
     bits = float(-np.log2(np.abs(np.asarray(found) - expected) + 2.0**-60).mean())
     require_right(bits >= _LEAST_BITS, who)
     return bits
-
-
-def _cpu_time(work: Callable[[], object], repeats: int) -> float:
-    times = []
-    for _ in range(repeats):
-        started = time.process_time()
-        work()
-        times.append(time.process_time() - started)
-    return min(times)
 
 
 class _Seal:
@@ -100,33 +88,40 @@ def _against_seal(quick: bool, rotating: bool) -> Comparison:
         theirs = partial(seal.rotate, a) if rotating else partial(seal.multiply, a, b)
         row.their_figures["bits"] = _bits(seal.decrypt(theirs()), expected, "SEAL")
     for _ in range(3 if quick else 15):
-        row.ours.append(_cpu_time(ours, 5))
+        row.ours.append(best_time(ours, 5))
         if not row.missing:
-            row.theirs.append(_cpu_time(theirs, 5))
+            row.theirs.append(best_time(theirs, 5))
     return row
 
 
-def _our_bootstraps(row: Comparison, parameters: ckks.Parameters, rounds: int) -> None:
+def spent_ciphertext(quick: bool) -> tuple[ckks.Ciphertext, Callable[[ckks.Ciphertext], float]]:
+    """One with no level left, and a check of its bootstrap that gives the bits kept."""
+    parameters = ckks.PRESETS["n65536-bootstrap"]
+    if quick:
+        parameters = ckks.Parameters(degree=2048, levels=9, bootstrapping=True, allow_insecure=True)
     keys = ckks.keygen(parameters)
     values = _values(parameters.slots, 1) + 1j * _values(parameters.slots, 2)
     spent = keys.public.encrypt(values).rescale(0)
+    return spent, lambda fresh: _bits(keys.secret.decrypt(fresh), values, "fhe_accel")
+
+
+def _our_bootstraps(quick: bool) -> Comparison:
+    spent, bits = spent_ciphertext(quick)
+    row = Comparison(
+        work=f"CKKS bootstrap, N={spent.parameters.degree}, all slots, complex", peer="Lattigo"
+    )
     fresh = spent.bootstrap()  # The first one also encodes the matrices, as Lattigo's set-up does.
-    bits = _bits(keys.secret.decrypt(fresh), values, "fhe_accel")
-    row.our_figures = {"bits": bits, "levels left": fresh.level}
-    row.ours = [_cpu_time(spent.bootstrap, 1) for _ in range(rounds)]
+    row.our_figures = {"bits": bits(fresh), "levels left": fresh.level}
+    row.ours = [best_time(spent.bootstrap, 1) for _ in range(3)]
+    return row
 
 
 def bootstrap(quick: bool) -> Comparison:
     """Lattigo runs its N16QP1546H192H32. The sides run in turn, as each needs gigabytes of keys."""
+    row, program = _our_bootstraps(quick), installed("FHE_ACCEL_LATTIGO", "lattigo")
     if quick:
-        row = Comparison(work="CKKS bootstrap, N=2048 (insecure)", peer="Lattigo")
-        row.missing = "it is compared at N=65536 only, so leave out --quick"
-        small = ckks.Parameters(degree=2048, levels=9, bootstrapping=True, allow_insecure=True)
-        _our_bootstraps(row, small, 3)
+        row.missing = "this small ring is insecure, so leave out --quick to compare"
         return row
-    row = Comparison(work="CKKS bootstrap, N=65536, all slots, complex", peer="Lattigo")
-    _our_bootstraps(row, ckks.PRESETS["n65536-bootstrap"], 3)
-    program = Path(os.environ.get("FHE_ACCEL_LATTIGO") or cache_folder() / "peers/lattigo")
     if not program.is_file():
         row.missing = "run `nox -s peers`, which needs Go"
         return row

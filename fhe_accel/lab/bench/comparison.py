@@ -56,6 +56,6 @@ class Comparison:
         lines = [self.work, side("fhe_accel", self.ours, self.our_figures)]
         if self.missing:
             return [*lines, f"  {self.peer:<18}missing: {self.missing}"]
-        spread = f"{min(self.ratios):.1f} to {max(self.ratios):.1f}"
-        ratio = f"  {'ratio':<18}{statistics.median(self.ratios):.1f}x as fast ({spread})"
+        spread = f"{min(self.ratios):.3g} to {max(self.ratios):.3g}"
+        ratio = f"  {'ratio':<18}{statistics.median(self.ratios):.3g}x as fast ({spread})"
         return [*lines, side(self.peer, self.theirs, self.their_figures), ratio]

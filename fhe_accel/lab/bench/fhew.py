@@ -1,30 +1,24 @@
 """A bootstrapped gate against OpenFHE's, under one secret so that each checks the other's."""
 
-import json
-import os
 import statistics
 import subprocess
 import time
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from ...backends.rtl import tools
-from ...backends.rtl.cache import cache_folder
-from ...errors import ToolError
 from ...schemes import fhew
 from .comparison import Comparison, require_right
+from .peer import Peer, installed, started
 
 _PARAMETERS = fhew.PRESETS["std128"]
 _REMEDY = "run `nox -s peers`, or set FHE_ACCEL_OPENFHE_PYTHON to a Python that has openfhe"
 
 
 def _python() -> list[str]:
-    python = os.environ.get("FHE_ACCEL_OPENFHE_PYTHON") or cache_folder() / "peers/apsi/bin/python"
-    return [str(python), "-I"]
+    return [str(installed("FHE_ACCEL_OPENFHE_PYTHON", "apsi/bin/python")), "-I"]
 
 
 def why_openfhe_is_missing() -> str | None:
@@ -41,36 +35,9 @@ def negated_masks(words: Any) -> Any:
     return (np.array(words, np.int64) * signs % _PARAMETERS.modulus).tolist()
 
 
-class OpenFhe:
-    """Calls the methods of `fhew_worker.Peer`."""
-
-    def __init__(self, process: subprocess.Popen[bytes]) -> None:
-        self._process = process
-
-    def ask(self, method: str, *arguments: Any) -> Any:
-        assert self._process.stdin is not None
-        assert self._process.stdout is not None
-        with suppress(BrokenPipeError):
-            os.write(
-                self._process.stdin.fileno(), json.dumps([method, *arguments]).encode() + b"\n"
-            )
-        if not (line := self._process.stdout.readline()):
-            raise ToolError("OpenFHE stopped early.")
-        return json.loads(line)
-
-
-@contextmanager
-def openfhe() -> Iterator[OpenFhe]:
-    command = [*_python(), str(Path(__file__).with_name("fhew_worker.py"))]
-    pipe, environment = subprocess.PIPE, {**os.environ, "OMP_NUM_THREADS": "1"}
-    with subprocess.Popen(
-        command, stdin=pipe, stdout=pipe, env=environment, start_new_session=True
-    ) as process:
-        try:
-            yield OpenFhe(process)
-            process.communicate(timeout=30)  # So that it removes its files.
-        finally:
-            tools.stop(process)
+def openfhe() -> AbstractContextManager[Peer]:
+    """Its requests are the methods of `fhew_worker.Peer`."""
+    return started("OpenFHE", [*_python(), Path(__file__).with_name("fhew_worker.py")])
 
 
 def gate(quick: bool) -> Comparison:
@@ -87,9 +54,9 @@ def gate(quick: bool) -> Comparison:
             times = []
             for a, b in pairs:
                 x, y = keys.secret.encrypt(a), keys.secret.encrypt(b)
-                started = time.process_time()
+                before = time.process_time()
                 result = x.nand(y)
-                times.append(time.process_time() - started)
+                times.append(time.process_time() - before)
                 require_right(keys.secret.decrypt(result) == 1 - a * b, "fhe_accel")
             row.ours.append(statistics.median(times))
             if peer:
@@ -97,6 +64,7 @@ def gate(quick: bool) -> Comparison:
                 results = keys.public.adopt(negated_masks([answer["words"] for answer in answers]))
                 require_right(keys.secret.decrypt(results).tolist() == [1, 1, 1, 0], "OpenFHE")
                 row.theirs.append(statistics.median(answer["seconds"] for answer in answers))
+                row.their_figures = peer.peak
     return row
 
 

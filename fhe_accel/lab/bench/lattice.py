@@ -8,6 +8,7 @@ import numpy as np
 
 from ...ring import Ring
 from ...schemes import bfv
+from ...selection import use_backend
 from .comparison import Comparison, best_time, require_right
 
 _PARAMETERS = bfv.PRESETS["n8192"]
@@ -102,4 +103,11 @@ def multiply(quick: bool) -> Comparison:
     return row
 
 
-WORKS = {"ntt": ntt, "bfv": multiply}
+def reference(quick: bool) -> Comparison:
+    with use_backend("reference"):
+        row = multiply(quick)
+    row.work += ", on the reference backend"
+    return row
+
+
+WORKS = {"ntt": ntt, "bfv": multiply, "reference": reference}

@@ -1,26 +1,20 @@
 """The default PSI against Microsoft's APSI. Each side runs in a process of its own."""
 
-import json
-import os
 import signal
 import subprocess
 import sys
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from pathlib import Path
-from typing import Any
 
-from ...backends.rtl import tools
-from ...backends.rtl.cache import cache_folder
-from ...errors import ToolError
+from ...kernels import active_backend
 from .comparison import Comparison, require_right
+from .peer import Peer, installed, started
 
 _WORKER = Path(__file__).with_name("psi_worker.py")
 
 
 def _apsi_command() -> list[str]:
-    python = os.environ.get("FHE_ACCEL_APSI_PYTHON") or cache_folder() / "peers/apsi/bin/python"
-    return [str(python), "-I", str(_WORKER), "apsi"]
+    return [str(installed("FHE_ACCEL_APSI_PYTHON", "apsi/bin/python")), "-I", str(_WORKER), "apsi"]
 
 
 def _why_apsi_is_missing() -> str | None:
@@ -36,39 +30,13 @@ def _why_apsi_is_missing() -> str | None:
     return None
 
 
-class _Worker:
-    def __init__(self, name: str, process: subprocess.Popen[bytes]) -> None:
-        self._name, self._process = name, process
-        self.figures = {"offline seconds": self._read()["seconds"]}
-
-    def _read(self) -> Any:
-        assert self._process.stdout is not None
-        if not (line := self._process.stdout.readline()):
-            raise ToolError(f"The benchmark of {self._name} stopped early.")
-        return json.loads(line)
-
-    def query(self) -> float:
-        assert self._process.stdin is not None
-        self._process.stdin.write(b"\n")
-        self._process.stdin.flush()
-        answer = self._read()
-        require_right(answer["right"], self._name)
-        # APSI's wrapper repeats its earlier output in later messages, so the first query counts.
-        self.figures.setdefault("traffic MB", answer["bytes"] / 1e6)
-        self.figures["peak memory MB"] = answer["peak"] / 1e6
-        return float(answer["seconds"])
-
-
-@contextmanager
-def _worker(name: str, command: list[str], sizes: tuple[int, int]) -> Iterator[_Worker]:
-    pipe = subprocess.PIPE
-    with subprocess.Popen(
-        [*command, *map(str, sizes)], stdin=pipe, stdout=pipe, start_new_session=True
-    ) as process:
-        try:
-            yield _Worker(name, process)
-        finally:
-            tools.stop(process)
+def _query(peer: Peer, figures: dict[str, float]) -> float:
+    answer = peer.ask()
+    require_right(answer["right"], peer.name)
+    # APSI's wrapper repeats its earlier output in later messages, so the first query counts.
+    figures.setdefault("traffic MB", answer["bytes"] / 1e6)
+    figures |= peer.peak
+    return float(answer["seconds"])
 
 
 def online(quick: bool) -> Comparison:
@@ -80,18 +48,23 @@ def online(quick: bool) -> Comparison:
         peer="APSI 1M-1024-cmp",
         missing=_why_apsi_is_missing(),
     )
+    backend = active_backend().name
+    sides = [
+        ("fhe_accel", [sys.executable, "-P", str(_WORKER), backend], row.ours, row.our_figures)
+    ]
+    if not row.missing:
+        sides.append(("APSI", _apsi_command(), row.theirs, row.their_figures))
     with ExitStack() as stack:
-        ours = stack.enter_context(
-            _worker("fhe_accel", [sys.executable, "-P", str(_WORKER), "ours"], sizes)
-        )
-        row.our_figures = ours.figures
-        if not row.missing:
-            theirs = stack.enter_context(_worker("APSI", _apsi_command(), sizes))
-            row.their_figures = theirs.figures
+        peers = []
+        for name, command, _, figures in sides:
+            peers.append(stack.enter_context(started(name, [*command, *map(str, sizes)])))
+            figures["offline seconds"] = peers[-1].read()["seconds"]
         for _ in range(2 if quick else 5):
-            row.ours.append(ours.query())
-            if not row.missing:
-                row.theirs.append(theirs.query())
+            for peer, (_, _, times, figures) in zip(peers, sides, strict=True):
+                times.append(_query(peer, figures))
+    if not row.missing:
+        offline = row.their_figures["offline seconds"] / row.our_figures["offline seconds"]
+        row.our_figures["offline ratio"] = offline
     return row
 
 

@@ -1,14 +1,15 @@
 """One side of the PSI benchmark: `python psi_worker.py SIDE SENDER_SIZE RECEIVER_SIZE`.
 
-It prepares a sender, and then runs one whole query for each line of input. APSI's wheel needs
-Python 3.10, so this file runs there too, and imports only what its side needs.
+SIDE is `apsi` or one of our backends. It prepares a sender, and then runs one whole query for each
+line of input. APSI's wheel needs Python 3.10,
+so this file runs there too, and imports only what its side needs.
 """
 
 import json
-import resource
 import sys
 import time
 from collections.abc import Callable
+from functools import partial
 
 Query = Callable[[], tuple[list[str], int]]
 
@@ -28,17 +29,17 @@ APSI_PARAMETERS = {
 }
 
 
-def prepare_ours(sender_items: list[str], receiver_items: list[str]) -> Query:
+def prepare_ours(backend: str, sender_items: list[str], receiver_items: list[str]) -> Query:
     import fhe_accel
     from fhe_accel.protocols import psi
     from fhe_accel.protocols.psi import local
 
-    with fhe_accel.use_backend("native", threads=1):
+    with fhe_accel.use_backend(backend, threads=1):
         parameters = psi.choose_parameters(len(sender_items), len(receiver_items))
         sender = psi.Sender((item.encode() for item in sender_items), parameters)
 
     def query() -> tuple[list[str], int]:
-        with fhe_accel.use_backend("native", threads=1):
+        with fhe_accel.use_backend(backend, threads=1):
             run = local.query(sender, [item.encode() for item in receiver_items])
         return [item.decode() for item in run.common], run.bytes_to_sender + run.bytes_to_receiver
 
@@ -70,18 +71,16 @@ def main(side: str, sender_size: int, receiver_size: int) -> None:
     sender_items = [f"item {i}" for i in range(sender_size)]
     receiver_items = [f"item {sender_size - shared + i}" for i in range(receiver_size)]
     started = time.perf_counter()
-    query = {"ours": prepare_ours, "apsi": prepare_apsi}[side](sender_items, receiver_items)
+    prepare = prepare_apsi if side == "apsi" else partial(prepare_ours, side)
+    query = prepare(sender_items, receiver_items)
     print(json.dumps({"seconds": time.perf_counter() - started}), flush=True)
     for _ in sys.stdin:
         started = time.perf_counter()
         found, traffic = query()
         seconds = time.perf_counter() - started
-        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (
-            1 if sys.platform == "darwin" else 1024
-        )
         right = found == receiver_items[:shared]
         print(
-            json.dumps({"seconds": seconds, "bytes": traffic, "peak": peak, "right": right}),
+            json.dumps({"seconds": seconds, "bytes": traffic, "right": right}),
             flush=True,
         )
 

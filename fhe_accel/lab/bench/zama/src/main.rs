@@ -1,0 +1,60 @@
+//! Answers each line of standard input, a JSON list, with another.
+//!
+//! `["lookup", value, ...table]` gives the seconds, the result and log2 of the failure probability.
+//! `["ntt", degree, modulus, count, repeats]` gives the best seconds for one of `count` transforms
+//! in a row, and whether the transform multiplies rightly.
+
+use std::time::Instant;
+
+use tfhe::shortint::parameters::PARAM_MESSAGE_2_CARRY_2_KS_PBS as PARAMETERS;
+use tfhe::shortint::{ClientKey, ServerKey, gen_keys};
+use tfhe_ntt::prime32::Plan;
+
+fn lookup((client, server): &(ClientKey, ServerKey), value: u64, table: &[u64]) {
+    let x = client.unchecked_encrypt(value);
+    let table = server.generate_lookup_table(|v| table[v as usize]);
+    let started = Instant::now();
+    let y = server.apply_lookup_table(&x, &table);
+    let seconds = started.elapsed().as_secs_f64();
+    println!("[{seconds}, {}, {}]", client.decrypt_message_and_carry(&y), PARAMETERS.log2_p_fail);
+}
+
+fn ntt(degree: usize, modulus: u32, count: u64, repeats: u64) {
+    let plan = Plan::try_new(degree, modulus).expect("the modulus must be an NTT prime");
+    let mut x: Vec<u32> =
+        (0..degree as u32).map(|i| i.wrapping_mul(0x9e37_79b9) % modulus).collect();
+    let mut best = f64::INFINITY;
+    for _ in 0..repeats {
+        let started = Instant::now();
+        (0..count).for_each(|_| plan.fwd(&mut x));
+        best = best.min(started.elapsed().as_secs_f64() / count as f64);
+    }
+    // Times X, every coefficient moves up by one, and the last comes round negated.
+    let mut expected = x.clone();
+    expected.rotate_right(1);
+    expected[0] = (modulus - expected[0]) % modulus;
+    let mut shift = vec![0; degree];
+    shift[1] = 1;
+    plan.fwd(&mut x);
+    plan.fwd(&mut shift);
+    plan.mul_assign_normalize(&mut x, &shift);
+    plan.inv(&mut x);
+    println!("[{best}, {}]", x == expected);
+}
+
+fn main() {
+    let mut keys = None;
+    for line in std::io::stdin().lines() {
+        let line = line.expect("the request must be text");
+        let mut words = line.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty());
+        let request = words.next();
+        let numbers: Vec<u64> = words.map(|word| word.parse().expect("a number")).collect();
+        match request {
+            Some("lookup") => {
+                lookup(keys.get_or_insert_with(|| gen_keys(PARAMETERS)), numbers[0], &numbers[1..])
+            }
+            Some("ntt") => ntt(numbers[0] as usize, numbers[1] as u32, numbers[2], numbers[3]),
+            _ => panic!("unknown request {line}"),
+        }
+    }
+}
