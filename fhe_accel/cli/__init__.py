@@ -10,7 +10,7 @@ import typer
 
 from .. import __version__
 from ..errors import Error, InputError
-from . import bench, cores, doctor, ppml, psi, reproduce, sweep
+from . import bench, cores, doctor, nvme, ppml, psi, reproduce, sweep
 from .streams import say
 
 app = typer.Typer(
@@ -22,6 +22,7 @@ app = typer.Typer(
 )
 app.add_typer(psi.app, name="psi")
 app.add_typer(ppml.app, name="ppml")
+app.add_typer(nvme.app, name="nvme")
 for _command in (
     cores.cores,
     cores.emit,

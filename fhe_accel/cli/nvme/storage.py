@@ -1,0 +1,147 @@
+"""Formatting a drive, and what goes into it and out of it."""
+
+import json
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from ... import container, files, progress
+from ...errors import Error, InputError
+from ..options import Json
+from ..streams import deliver, say
+from .options import DrivePath, Insecure, Name, check_output, kind_of_file, secret_key, size_of
+
+
+def format_drive(
+    path: DrivePath,
+    size: Annotated[str, Option(help="The capacity. The file takes only what is stored.")] = "1G",
+    swap: Annotated[str | None, Option(help="The swap area. By default, a quarter more.")] = None,
+    metadata: Annotated[
+        str, Option(help="Where commands carry it: upper-half or command.")
+    ] = "upper-half",
+    overwrite: Annotated[bool, Option("--overwrite", help="Erase the file if it exists.")] = False,
+) -> None:
+    """Make an empty drive."""
+    from ...protocols import nvme
+
+    swap_bytes = None if swap is None else size_of(swap)
+    nvme.BlobStore.format(
+        path, size_of(size), swap=swap_bytes, metadata=metadata, overwrite=overwrite
+    )
+
+
+def put(
+    path: DrivePath,
+    source: Annotated[
+        Path, Argument(metavar="FILE", help="A public key, program, ciphertext or any other file.")
+    ],
+    name: Annotated[
+        str | None,
+        Option("--as", metavar="NAME", help="By default, the file's name without its suffix."),
+    ] = None,
+    replace: Annotated[bool, Option("--replace", help="Replace what has that name.")] = False,
+    allow_insecure: Insecure = False,
+) -> None:
+    """Store a file on the drive. A secret key is refused."""
+    from ...protocols import nvme
+    from ...protocols.nvme.values import read_ciphertext
+    from ...schemes import tfhe
+
+    kind = kind_of_file(source)
+    if kind == tfhe.PublicKey.KIND and name is not None:
+        raise InputError("Keys are named by their fingerprint, so they take no --as.")
+    name = source.stem if name is None else name
+    with nvme.Drive(path) as drive, progress.bars():
+        if kind == tfhe.PublicKey.KIND:
+            name = drive.store_keys(tfhe.PublicKey.load(source, allow_insecure=allow_insecure))
+        elif not replace and drive.blobs.named(name):
+            raise InputError(f"The drive has {name!r} already. Use --as NAME, or --replace.")
+        elif kind == tfhe.Ciphertext.KIND:
+            content = files.read_bytes(source, limit=container.MAX_BYTES)
+            drive.store(name, read_ciphertext(content, str(source)))
+        elif kind == nvme.Program.KIND:
+            drive.store(name, nvme.Program.load(source))
+        else:
+            drive.store_file(name, source)
+        stored = next(item for item in drive.items() if item.name == name)
+    say(f"Stored {stored.name} ({stored.kind}, {stored.size:,} bytes).")
+
+
+def get(
+    path: DrivePath,
+    name: Name,
+    key: Annotated[
+        Path | None, Option(metavar="FILE", help="Decrypt here with this secret key.")
+    ] = None,
+    output: Annotated[
+        Path | None, Option("--output", "-o", metavar="FILE", help="Write here.")
+    ] = None,
+    allow_insecure: Insecure = False,
+) -> None:
+    """Read something back. With --key, print a ciphertext's integers, a row on each line."""
+    import numpy as np
+
+    from ...protocols import nvme
+
+    if output is not None:
+        check_output(output, path, key)
+    elif key is None:
+        raise InputError("Give --key to decrypt, or -o FILE to copy it as it is.")
+    with nvme.Drive(path) as drive:
+        blob = drive.find(name, "ciphertext" if key else None)
+        if output is not None and not blob.metadata:
+            return drive.blobs.read_file(blob.identifier, output)
+        drive.find(name, "ciphertext")
+        ciphertext = drive.load(name)
+    if key is None:
+        assert output is not None
+        return files.write_bytes(output, ciphertext.to_bytes())
+    values = np.asarray(secret_key(key, allow_insecure).decrypt(ciphertext), object)
+    rows = values.reshape(-1, values.shape[-1] if values.ndim > 1 else 1)
+    return deliver("".join(",".join(map(str, row)) + "\n" for row in rows), output)
+
+
+def list_items(path: DrivePath, as_json: Json = False) -> None:
+    """List what the drive holds."""
+    from ...protocols import nvme
+
+    with nvme.Drive(path) as drive:
+        items, free = drive.items(), drive.blobs.free_bytes
+    if as_json:
+        deliver(json.dumps([item._asdict() for item in items], indent=2) + "\n")
+    else:
+        width = max((len(item.name) for item in items), default=0)
+        lines = (f"{i.name:<{width}}  {i.kind:<10} {i.size:>14,}  {i.description}" for i in items)
+        deliver("".join(f"{line.rstrip()}\n" for line in lines))
+    say(f"{free:,} bytes are free.")
+
+
+def delete(
+    path: DrivePath, names: Annotated[list[str], Argument(metavar="NAME...", help="As listed.")]
+) -> None:
+    """Delete all of these, or none."""
+    from ...protocols import nvme
+
+    with nvme.Drive(path) as drive, drive.blobs.together():
+        for name in dict.fromkeys(names):
+            drive.delete(name)
+
+
+def check(path: DrivePath) -> None:
+    """Read every blob against its checksums, and mend a spoilt copy of the directory."""
+    from ...protocols import nvme
+
+    with nvme.BlobStore(path) as store:
+        if store.repair():
+            say("One copy of the directory was spoilt or behind, and is mended.")
+        blobs, damaged = list(store), 0
+        for blob in blobs:
+            try:
+                store.verify(blob.identifier)
+            except nvme.DriveError as error:
+                deliver(f"{blob.name or f'#{blob.identifier}'}: {error}\n")
+                damaged += 1
+    if damaged:
+        raise Error(f"{damaged:,} of {len(blobs):,} blobs are damaged. Store them again.")
+    say(f"All {len(blobs):,} blobs are whole.")
