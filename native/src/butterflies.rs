@@ -20,6 +20,36 @@ impl<W: Word> Twiddles<W> {
     }
 }
 
+/// Where a pass reads the words that it then writes at `offset`, over `own`.
+trait Source<W>: Copy {
+    fn words<'a>(self, own: &'a [W], offset: usize) -> &'a [W]
+    where
+        Self: 'a;
+}
+
+#[derive(Clone, Copy)]
+struct InPlace;
+
+impl<W> Source<W> for InPlace {
+    #[inline(always)]
+    fn words<'a>(self, own: &'a [W], _: usize) -> &'a [W]
+    where
+        Self: 'a,
+    {
+        own
+    }
+}
+
+impl<W> Source<W> for &[W] {
+    #[inline(always)]
+    fn words<'a>(self, own: &'a [W], offset: usize) -> &'a [W]
+    where
+        Self: 'a,
+    {
+        &self[offset..][..own.len()]
+    }
+}
+
 /// One direction of the transform. The inverse's entry 0 holds 1/N, and entry 1 includes it.
 pub struct Transform<'a, L: Lanes, const FORWARD: bool> {
     lanes: L,
@@ -37,31 +67,38 @@ impl<'a, L: Lanes, const FORWARD: bool> Transform<'a, L, FORWARD> {
         Self { lanes, twiddles, q: lanes.splat(Word::truncate(q)), twice_q }
     }
 
-    /// Transforms `x` in place. Its length is a power of two, at least two vectors.
+    /// Transforms `source`, or else `x` itself, into `x`. The length is a power of two, at least
+    /// two vectors. The first pass reads the source, so that no pass is spent on a copy.
     #[inline(always)]
-    pub fn run(&self, x: &mut [L::Word]) {
+    pub fn run(&self, source: Option<&[L::Word]>, x: &mut [L::Word]) {
         // `groups` is the number of twiddles in a stage. The stage of span one vector has `last`.
         let last = x.len() / (2 * L::COUNT);
         if FORWARD {
-            let mut groups = 1;
-            if last.ilog2() % 2 == 1 {
-                self.single_stage(x, groups);
-                groups = 2;
+            let mut groups = if last.ilog2() % 2 == 1 { 2 } else { last.min(4) };
+            match (groups, source) {
+                (1, Some(source)) => x.copy_from_slice(source),
+                (2, Some(source)) => self.single_stage(source, x, 1),
+                (4, Some(source)) => self.double_stage(source, x, 1),
+                (2, None) => self.single_stage(InPlace, x, 1),
+                _ => groups = 1,
             }
             while groups < last {
-                self.double_stage(x, groups);
+                self.double_stage(InPlace, x, groups);
                 groups *= 4;
             }
-            self.register_stages(x);
+            self.register_stages(InPlace, x);
         } else {
-            self.register_stages(x);
+            match source {
+                Some(source) => self.register_stages(source, x),
+                None => self.register_stages(InPlace, x),
+            }
             let mut groups = last / 2;
             while groups >= 4 {
-                self.double_stage(x, groups / 2);
+                self.double_stage(InPlace, x, groups / 2);
                 groups /= 4;
             }
             if groups == 2 {
-                self.single_stage(x, groups);
+                self.single_stage(InPlace, x, groups);
             }
             self.final_inverse_stage(x);
         }
@@ -89,13 +126,15 @@ impl<'a, L: Lanes, const FORWARD: bool> Transform<'a, L, FORWARD> {
     }
 
     #[inline(always)]
-    fn single_stage(&self, x: &mut [L::Word], groups: usize) {
+    fn single_stage(&self, source: impl Source<L::Word>, x: &mut [L::Word], groups: usize) {
         let l = self.lanes;
         let size = x.len() / groups;
         for (group, block) in x.chunks_exact_mut(size).enumerate() {
             let w = self.twiddle(groups + group);
-            for (a, b) in halves::<L>(block) {
-                let [u, v] = self.butterfly([l.load(a), l.load(b)], w);
+            for (number, (a, b)) in halves::<L>(block).enumerate() {
+                let at = group * size + number * L::COUNT;
+                let pair = [l.load(source.words(a, at)), l.load(source.words(b, at + size / 2))];
+                let [u, v] = self.butterfly(pair, w);
                 l.store(a, u);
                 l.store(b, v);
             }
@@ -104,7 +143,7 @@ impl<'a, L: Lanes, const FORWARD: bool> Transform<'a, L, FORWARD> {
 
     /// The stages with `groups` and `2 groups` twiddles, in the direction's order.
     #[inline(always)]
-    fn double_stage(&self, x: &mut [L::Word], groups: usize) {
+    fn double_stage(&self, source: impl Source<L::Word>, x: &mut [L::Word], groups: usize) {
         let l = self.lanes;
         let size = x.len() / groups;
         for (group, block) in x.chunks_exact_mut(size).enumerate() {
@@ -112,8 +151,14 @@ impl<'a, L: Lanes, const FORWARD: bool> Transform<'a, L, FORWARD> {
             let outer = self.twiddle(index);
             let (left, right) = (self.twiddle(2 * index), self.twiddle(2 * index + 1));
             let (low, high) = block.split_at_mut(size / 2);
-            for ((x0, x1), (x2, x3)) in halves::<L>(low).zip(halves::<L>(high)) {
-                let (mut a, mut b, mut c, mut d) = (l.load(x0), l.load(x1), l.load(x2), l.load(x3));
+            for (number, ((x0, x1), (x2, x3))) in
+                halves::<L>(low).zip(halves::<L>(high)).enumerate()
+            {
+                let (at, span) = (group * size + number * L::COUNT, size / 4);
+                let mut a = l.load(source.words(x0, at));
+                let mut b = l.load(source.words(x1, at + span));
+                let mut c = l.load(source.words(x2, at + 2 * span));
+                let mut d = l.load(source.words(x3, at + 3 * span));
                 if FORWARD {
                     [a, c] = self.butterfly([a, c], outer);
                     [b, d] = self.butterfly([b, d], outer);
@@ -134,23 +179,24 @@ impl<'a, L: Lanes, const FORWARD: bool> Transform<'a, L, FORWARD> {
 
     /// The stages of span one vector and less. The forward result leaves fully reduced.
     #[inline(always)]
-    fn register_stages(&self, x: &mut [L::Word]) {
+    fn register_stages(&self, source: impl Source<L::Word>, x: &mut [L::Word]) {
         // Each pair is one long chain of dependent steps, so several run side by side.
         if x.len() >= 8 * L::COUNT {
-            self.register_pass::<4>(x);
+            self.register_pass::<4>(source, x);
         } else {
-            self.register_pass::<1>(x);
+            self.register_pass::<1>(source, x);
         }
     }
 
     #[inline(always)]
-    fn register_pass<const WAYS: usize>(&self, x: &mut [L::Word]) {
+    fn register_pass<const WAYS: usize>(&self, source: impl Source<L::Word>, x: &mut [L::Word]) {
         let l = self.lanes;
         let groups = x.len() / (2 * L::COUNT);
         for (number, block) in x.chunks_exact_mut(2 * L::COUNT * WAYS).enumerate() {
             let index = groups + number * WAYS;
             let mut pairs = [[self.q; 2]; WAYS];
-            for (pair, words) in pairs.iter_mut().zip(block.chunks_exact(2 * L::COUNT)) {
+            let words = source.words(block, number * block.len());
+            for (pair, words) in pairs.iter_mut().zip(words.chunks_exact(2 * L::COUNT)) {
                 *pair = [l.load(words), l.load(&words[L::COUNT..])];
             }
             if FORWARD {

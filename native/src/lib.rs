@@ -65,12 +65,11 @@ impl Engine {
                     "a table has another degree",
                 )?;
                 self.workers.chunks(out, length, length.ilog2() as usize, |row, out| {
-                    out.copy_from_slice(rows[0][row]);
                     let table = tables[row % tables.len()].get();
                     if forward {
-                        table.transform::<W, true>(self.path, out)
+                        table.transform_from::<W, true>(self.path, Some(rows[0][row]), out)
                     } else {
-                        table.transform::<W, false>(self.path, out)
+                        table.transform_from::<W, false>(self.path, Some(rows[0][row]), out)
                     }
                 });
                 Ok(())

@@ -57,37 +57,75 @@ impl Table {
     }
 }
 
+/// Defines the vector transform on one width of lanes, compiled once for all its callers.
+macro_rules! on_lanes {
+    ($width:ident, $word:ty) => {
+        #[inline(never)]
+        fn $width<const FORWARD: bool>(
+            path: Path,
+            twiddles: &Twiddles<$word>,
+            q: u64,
+            source: Option<&[$word]>,
+            x: &mut [$word],
+        ) {
+            with_lanes!(path, $width, |l| Transform::<_, FORWARD>::new(l, twiddles, q)
+                .run(source, x))
+        }
+    };
+}
+on_lanes!(narrow, u32);
+on_lanes!(wide, u64);
+
 /// A word that rows can be held in.
 pub trait Row: Word {
-    /// Runs `work` on the row as 32-bit words.
-    fn as_narrow(row: &mut [Self], work: impl FnOnce(&mut [u32]));
-    /// Runs `work` on the row as 64-bit words.
-    fn as_wide(row: &mut [Self], work: impl FnOnce(&mut [u64]));
+    /// Runs `work` on the source and the row as 32-bit words.
+    fn as_narrow(
+        source: Option<&[Self]>,
+        row: &mut [Self],
+        work: impl FnOnce(Option<&[u32]>, &mut [u32]),
+    ) {
+        through_copy(source, row, work)
+    }
+
+    /// The same, as 64-bit words.
+    fn as_wide(
+        source: Option<&[Self]>,
+        row: &mut [Self],
+        work: impl FnOnce(Option<&[u64]>, &mut [u64]),
+    ) {
+        through_copy(source, row, work)
+    }
 }
 
-fn through_copy<A: Word, B: Word>(row: &mut [A], work: impl FnOnce(&mut [B])) {
-    let mut copy: Vec<B> = row.iter().map(|&x| B::truncate(x.into())).collect();
-    work(&mut copy);
+fn through_copy<A: Word, B: Word>(
+    source: Option<&[A]>,
+    row: &mut [A],
+    work: impl FnOnce(Option<&[B]>, &mut [B]),
+) {
+    let mut copy: Vec<B> = source.unwrap_or(row).iter().map(|&x| B::truncate(x.into())).collect();
+    work(None, &mut copy);
     for (x, y) in row.iter_mut().zip(copy) {
         *x = A::truncate(y.into());
     }
 }
 
 impl Row for u32 {
-    fn as_narrow(row: &mut [u32], work: impl FnOnce(&mut [u32])) {
-        work(row)
-    }
-    fn as_wide(row: &mut [u32], work: impl FnOnce(&mut [u64])) {
-        through_copy(row, work)
+    fn as_narrow(
+        source: Option<&[u32]>,
+        row: &mut [u32],
+        work: impl FnOnce(Option<&[u32]>, &mut [u32]),
+    ) {
+        work(source, row)
     }
 }
 
 impl Row for u64 {
-    fn as_narrow(row: &mut [u64], work: impl FnOnce(&mut [u32])) {
-        through_copy(row, work)
-    }
-    fn as_wide(row: &mut [u64], work: impl FnOnce(&mut [u64])) {
-        work(row)
+    fn as_wide(
+        source: Option<&[u64]>,
+        row: &mut [u64],
+        work: impl FnOnce(Option<&[u64]>, &mut [u64]),
+    ) {
+        work(source, row)
     }
 }
 
@@ -97,17 +135,30 @@ impl Table {
     }
 
     pub fn transform<W: Row, const FORWARD: bool>(&self, path: Path, row: &mut [W]) {
+        self.transform_from::<W, FORWARD>(path, None, row)
+    }
+
+    /// Transforms `source` into `row`, or without a source, `row` in place.
+    pub fn transform_from<W: Row, const FORWARD: bool>(
+        &self,
+        path: Path,
+        source: Option<&[W]>,
+        row: &mut [W],
+    ) {
         let (path, q, side) = (path.for_length(row.len()), self.modulus.q, usize::from(!FORWARD));
         match &self.method {
-            Method::Narrow(tables) => W::as_narrow(row, |x| {
-                with_lanes!(path, narrow, |l| Transform::<_, FORWARD>::new(l, &tables[side], q)
-                    .run(x))
+            Method::Narrow(tables) => W::as_narrow(source, row, |source, x| {
+                narrow::<FORWARD>(path, &tables[side], q, source, x)
             }),
-            Method::Wide(tables) => W::as_wide(row, |x| {
-                with_lanes!(path, wide, |l| Transform::<_, FORWARD>::new(l, &tables[side], q)
-                    .run(x))
+            Method::Wide(tables) => W::as_wide(source, row, |source, x| {
+                wide::<FORWARD>(path, &tables[side], q, source, x)
             }),
-            Method::Full(tables) => W::as_wide(row, |x| self.full::<FORWARD>(&tables[side], x)),
+            Method::Full(tables) => W::as_wide(source, row, |source, x| {
+                if let Some(source) = source {
+                    x.copy_from_slice(source);
+                }
+                self.full::<FORWARD>(&tables[side], x)
+            }),
         }
     }
 

@@ -155,7 +155,16 @@ fn weighted_vectors<L: Products, const WAYS: usize>(
     }
 }
 
-/// out[i] = x[sources[i]] in every row.
+#[inline(always)]
+fn gather_vectors<L: Products>(l: L, sources: &[u32], x: &[u32], out: &mut [u32]) {
+    for (out, sources) in out.chunks_exact_mut(L::COUNT).zip(sources.chunks_exact(L::COUNT)) {
+        let start = sources[0] as usize & (x.len() - L::COUNT);
+        l.store(out, l.permute(l.load(&x[start..]), l.load(sources)));
+    }
+}
+
+/// out[i] = x[sources[i]] in every row, for an automorphism in bit-reversed order. That takes each
+/// aligned run of 2^k words from one such run, so a vector needs one load.
 #[pyfunction]
 fn gather(engine: &Engine, sources: Any<'_>, x: Any<'_>, out: Any<'_>) -> PyResult<()> {
     detached::<u32, 2>([&sources, &x], &out, |rows, out, length| {
@@ -163,10 +172,8 @@ fn gather(engine: &Engine, sources: Any<'_>, x: Any<'_>, out: Any<'_>) -> PyResu
         require_rows(&rows[1..], out.len() / length, length)?;
         require(length.is_power_of_two(), "the length must be a power of two")?;
         engine.workers.chunks(out, length, 2, |row, out| {
-            let x = &rows[1][row][..length];
-            for (out, &source) in out.iter_mut().zip(rows[0][0]) {
-                *out = x[source as usize & (length - 1)];
-            }
+            let path = engine.path.for_length(length);
+            with_lanes!(path, narrow, |l| gather_vectors(l, rows[0][0], rows[1][row], out))
         });
         Ok(())
     })

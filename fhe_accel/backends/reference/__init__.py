@@ -15,7 +15,9 @@ from .slots import Slots
 
 def _words(values: Array | int, shape: tuple[int, ...]) -> Array:
     """A fresh flat `uint64` copy of the values, broadcast to `shape`."""
-    return np.broadcast_to(np.asarray(values, np.uint64), shape).flatten()
+    words = np.empty(shape, np.uint64)
+    words[...] = values
+    return words.reshape(-1)
 
 
 def _join(basis: Basis, limbs: Iterable[Array], shape: tuple[int, ...]) -> Array:
@@ -31,9 +33,9 @@ def _dot(
     q: int, terms: Iterable[tuple[Array, Array | int]], offset: int, shape: tuple[int, ...]
 ) -> Array:
     """offset + sum(a b) mod q."""
-    total = _words(offset, shape)
+    total, constants = _words(offset, shape), modular.constants(q)
     for a, b in terms:
-        modular.multiply_add(total, _words(a, shape), _words(b, shape), *modular.constants(q))
+        modular.multiply_add(total, _words(a, shape), _words(b, shape), *constants)
     return total
 
 

@@ -3,6 +3,7 @@
 A modulus is odd or a power of two, and zero stands for 2^64.
 """
 
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ Word = Any
 _ZERO, _ONE, _HALF, _LOW = np.uint64(0), np.uint64(1), np.uint64(32), np.uint64(2**32 - 1)
 
 
+@lru_cache(maxsize=1024)
 def constants(modulus: int) -> tuple[Word, Word, Word]:
     """q, and for Montgomery's method 1/q mod 2^64 and 2^128 mod q."""
     inverse = pow(modulus, -1, 2**64) if modulus % 2 else 0
@@ -51,8 +53,11 @@ def _multiply(a: Word, b: Word, q: Word, inverse: Word, square: Word) -> Word:
     """a b mod q, for any word a and b < q."""
     if q & _ONE == _ZERO:
         return a * b & (q - _ONE)
-    if a | b <= _LOW:
-        return a * b % q
+    if a | q <= _LOW:
+        # Far quicker than %. The quotient is below 2^32, so its estimate is off by one at most.
+        estimate = np.int64(np.int64(a) * (np.int64(b) * (1 / np.int64(q))))
+        rest = a * b - np.uint64(estimate) * q
+        return min(rest, rest + q, rest - q)
     return _montgomery(_montgomery(a, b, q, inverse), square, q, inverse)
 
 

@@ -60,6 +60,7 @@ impl Products for Narrow {
     type Sum = [V; 2];
 
     intrinsics! {
+        fn permute(x: V, places: V) -> V { _mm256_permutevar8x32_epi32(x, places) }
         fn widen(x: V) -> [V; 2] {
             [_mm256_blend_epi32::<ODD>(x, _mm256_setzero_si256()), _mm256_srli_epi64::<32>(x)]
         }

@@ -61,6 +61,7 @@ impl Products for Narrow {
     type Sum = [V; 2];
 
     intrinsics! {
+        fn permute(x: V, places: V) -> V { _mm512_permutexvar_epi32(places, x) }
         fn widen(x: V) -> [V; 2] { [_mm512_maskz_mov_epi32(0x5555, x), _mm512_srli_epi64::<32>(x)] }
         fn mul_add(sum: [V; 2], a: V, b: V) -> [V; 2] {
             let odd = _mm512_mul_epu32(

@@ -97,6 +97,8 @@ pub trait Products: Lanes<Word = u32> {
 
     fn widen(self, x: Self::Vector) -> Self::Sum;
     fn mul_add(self, sum: Self::Sum, a: Self::Vector, b: Self::Vector) -> Self::Sum;
+    /// Lane i of the result is lane `places[i] mod COUNT` of `x`.
+    fn permute(self, x: Self::Vector, places: Self::Vector) -> Self::Vector;
     /// The low and the high halves of each sum.
     fn halves(self, sum: Self::Sum) -> [Self::Vector; 2];
 }

@@ -73,6 +73,11 @@ impl Products for Scalar<u32> {
     type Sum = u64;
 
     #[inline(always)]
+    fn permute(self, x: u32, _: u32) -> u32 {
+        x
+    }
+
+    #[inline(always)]
     fn widen(self, x: u32) -> u64 {
         x.into()
     }
