@@ -51,7 +51,7 @@ def lookup(quick: bool) -> Comparison:
 
 
 def ntt(degree: int, quick: bool) -> Comparison:
-    """tfhe-ntt works in place on one polynomial. Ours gives new arrays, for 2^17 words a call."""
+    """Each side has 2^17 words. tfhe-ntt works in place; we check the input and keep it."""
     row = Comparison(work=f"NTT, N={degree}, per 30-bit limb", peer="tfhe-ntt")
     [q], count = ntt_primes(degree, [30]), (1 << 17) // degree
     ring = Ring(degree, [q])

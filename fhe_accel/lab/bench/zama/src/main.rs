@@ -1,8 +1,8 @@
 //! Answers each line of standard input, a JSON list, with another.
 //!
 //! `["lookup", value, ...table]` gives the seconds, the result and log2 of the failure probability.
-//! `["ntt", degree, modulus, count, repeats]` gives the best seconds for one of `count` transforms
-//! in a row, and whether the transform multiplies rightly.
+//! `["ntt", degree, modulus, count, repeats]` gives the best seconds for one of `count` polynomials,
+//! and whether the transform multiplies rightly.
 
 use std::time::Instant;
 
@@ -23,10 +23,11 @@ fn ntt(degree: usize, modulus: u32, count: u64, repeats: u64) {
     let plan = Plan::try_new(degree, modulus).expect("the modulus must be an NTT prime");
     let mut x: Vec<u32> =
         (0..degree as u32).map(|i| i.wrapping_mul(0x9e37_79b9) % modulus).collect();
+    let mut batch = vec![x.clone(); count as usize];
     let mut best = f64::INFINITY;
     for _ in 0..repeats {
         let started = Instant::now();
-        (0..count).for_each(|_| plan.fwd(&mut x));
+        batch.iter_mut().for_each(|x| plan.fwd(x));
         best = best.min(started.elapsed().as_secs_f64() / count as f64);
     }
     // Times X, every coefficient moves up by one, and the last comes round negated.
