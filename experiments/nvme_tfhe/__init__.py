@@ -1,6 +1,6 @@
 """Ohba et al.'s NVMe platform, its TFHE accelerator, and the regression on it."""
 
-from . import energy, resources, times
+from . import energy, regression, resources, times
 
 TABLES = [
     resources.TABLE_8,
@@ -13,5 +13,6 @@ TABLES = [
     energy.TABLE_15,
     energy.TABLE_16,
     energy.TABLE_17,
+    *regression.TABLES,
     times.CMUX,
 ]

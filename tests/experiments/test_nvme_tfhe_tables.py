@@ -3,6 +3,7 @@
 import pytest
 
 from fhe_accel import lab
+from fhe_accel.experiments.nvme_tfhe import TABLES
 from fhe_accel.numbers import GOLDILOCKS, bit_reversal, negacyclic_root
 
 #: The numbers that each table prints.
@@ -16,6 +17,7 @@ def cells():
 
 
 def test_every_printed_cell_is_there_and_few_wait_for_full(cells):
+    assert [table.name for table in TABLES] == [*map(str, range(8, 24)), "cmux"]
     printed = [table for (table, *_), cell in cells.items() if cell.printed is not None]
     assert {name: printed.count(str(name)) for name in COUNTS} == COUNTS
     assert sum(cell.source == "not_run" for cell in cells.values()) <= len(cells) / 5
