@@ -82,6 +82,20 @@ def test_regress_fits_auto_mpg_and_a_users_table(nvme, tmp_path):
     assert "row 4: column 'b' is 1.1, outside the range of 0 to 1" in nvme(f"{line} 0:1:0.1", 2)
 
 
+@pytest.mark.parametrize(
+    ("rows", "cause"),
+    [
+        ("Total,3", "row 3: this is a summary"),
+        ("b,2.000", "point is ambiguous"),
+        ("b,", "is empty"),
+        ("b,9007199254740993", "over 15 digits"),
+    ],
+)
+def test_a_cell_that_could_be_misread_is_refused(nvme, tmp_path, rows, cause):
+    (tmp_path / "t.csv").write_text(f"name,x\na,3\n{rows}\n")
+    assert cause in nvme("encrypt --key public.key --from t.csv --column x -o x", 2)
+
+
 def test_check_names_a_damaged_blob(nvme, tmp_path):
     (tmp_path / "note.txt").write_text("a note to keep")
     nvme("put d note.txt")

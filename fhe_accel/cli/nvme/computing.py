@@ -15,6 +15,7 @@ from ... import progress, use_backend
 from ...errors import InputError
 from ..ppml import Encoding, NoHeader, Separator, Sheet
 from ..streams import deliver, say
+from .columns import Scale, read_columns
 from .options import (
     Backend,
     Check,
@@ -25,7 +26,6 @@ from .options import (
     check_output,
     in_steps,
     range_of,
-    read_columns,
     secret_key,
 )
 
@@ -83,14 +83,14 @@ def run(
         deliver(json.dumps(figures, indent=2) + "\n", report)
 
 
-def _scale(text: str) -> tuple[int, int, Fraction]:
+def _scale(text: str) -> Scale:
     low, high, given = range_of(text, "STEP")
     if not re.fullmatch(r"\d{1,18}(\.\d{1,18})?", given or "1", re.ASCII) or not (
         step := Fraction(given or 1)
     ):
         raise InputError(f"Expected a step above 0, such as 0.1, not {given!r:.40}.")
     first, last = (in_steps(end, step, "An end of the range") for end in (low, high))
-    return first, last, step
+    return Scale(first, last, step)
 
 
 def regress(
@@ -126,7 +126,9 @@ def regress(
         data = [column[: rows or 15] for column in regression.auto_mpg()]
         is_whole = all(value.denominator == 1 for value in data[1])
         scales = [_scale("0:255"), _scale("0:63" if is_whole else "0:51.1:0.1")]
-        columns = [[int(v / s[2]) for v in column] for column, s in zip(data, scales, strict=True)]
+        columns = [
+            [int(v / s.step) for v in column] for column, s in zip(data, scales, strict=True)
+        ]
         say("Note: The data is Auto-MPG, from the StatLib cars set of E. Ramos and D. Donoho.")
     elif not (x_range and y_range) or x == y:
         raise InputError("Give two columns, with public ranges in --x-range and --y-range.")
@@ -149,7 +151,7 @@ def regress(
             keys = tfhe.Keys(secret, secret.public)
             fit = regression.fit(drive, keys, xs, ys, scales[0][:2], scales[1][:2])
             figures |= fit.statistics._asdict()
-    dx, dy = scales[0][2], scales[1][2]
+    dx, dy = (scale.step for scale in scales)
     found = {
         "rows": Fraction(fit.rows),
         "sum_x": fit.x * dx,

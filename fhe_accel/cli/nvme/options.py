@@ -3,14 +3,13 @@
 import re
 from fractions import Fraction
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
 from ... import container, files
 from ...errors import InputError
 from ..psi.results import check_destinations
-from ..streams import say
 
 if TYPE_CHECKING:
     from ...schemes.tfhe import Parameters, SecretKey
@@ -97,31 +96,3 @@ def secret_key(path: Path, allow_insecure: bool) -> "SecretKey":
     from ...schemes import tfhe
 
     return tfhe.SecretKey.load(path, allow_insecure=allow_insecure)
-
-
-def read_columns(
-    path: Path, scales: dict[str, tuple[int, int, Fraction]], separator: str | None, **reading: Any
-) -> list[list[int]]:
-    """Each named column as counts of its step, which lie from its low to its high end."""
-    from ...tables.features import read_features
-    from ...tables.source import ReadOptions
-
-    options = ReadOptions(separator="\t" if separator in ("\\t", "tab") else separator, **reading)
-    notes: list[str] = []
-    data = read_features(path, options, notes, columns=list(scales))
-    for note in notes:
-        say(f"Note: {note}")
-    columns: list[list[int]] = []
-    for (name, (low, high, step)), cells in zip(
-        scales.items(), data.features.toarray().T, strict=True
-    ):
-        columns.append([])
-        for line, cell in zip(data.lines, cells.tolist(), strict=True):
-            where = f"{path}, row {line}: column {name!r}"
-            if abs(cell) >= 1e15:
-                raise InputError(f"{where} has over 15 digits, which a table does not keep.")
-            columns[-1].append(count := in_steps(Fraction(repr(cell)), step, where))
-            if not low <= count <= high:
-                ends = f"{float(low * step):.15g} to {float(high * step):.15g}"
-                raise InputError(f"{where} is {cell:.15g}, outside the range of {ends}.")
-    return columns

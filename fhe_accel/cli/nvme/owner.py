@@ -1,6 +1,5 @@
 """The owner's side: making keys, and encrypting. Neither touches a drive."""
 
-from fractions import Fraction
 from pathlib import Path
 from typing import Annotated
 
@@ -11,6 +10,7 @@ from ...errors import InputError
 from ..ppml import Encoding, NoHeader, Separator, Sheet
 from ..psi.results import check_destinations
 from ..streams import say
+from .columns import Scale, read_columns
 from .options import (
     Insecure,
     Preset,
@@ -18,7 +18,6 @@ from .options import (
     check_output,
     kind_of_file,
     parameters_of,
-    read_columns,
     whole_range,
 )
 
@@ -76,7 +75,7 @@ def encrypt(
     low, high, _ = whole_range(span or f"0:{parameters_of(None, key).size - 1}")
     plain = values[0] if values and len(values) == 1 else values
     if source is not None and column is not None:
-        scales = {column: (low, high, Fraction(1))}
+        scales = {column: Scale(low, high)}
         [plain] = read_columns(
             source, scales, separator, encoding=encoding, sheet=sheet, header=not no_header
         )

@@ -16,7 +16,7 @@ from typing import IO, Any, ParamSpec, Self, TypeVar
 from ... import container, files
 from ...errors import InputError
 from ...numbers import integer
-from .commands import PAGE_BYTES, DriveError, Status, pages_for
+from .commands import PAGE_BYTES, DriveError, Status, bytes_of, pages_for
 from .directory import CLUSTER_BYTES, CLUSTER_PAGES, Blob, Directory, Mirror, checked_name
 from .driver import Driver
 from .engine import MainMemory
@@ -175,7 +175,7 @@ class BlobStore:
 
     def write(self, identifier: int, data: Any) -> None:
         """Replace the blob's data with any bytes-like object, such as an array."""
-        view = _bytes_of(data)
+        view = bytes_of(data)
         self._write(identifier, len(view), _reader(view))
 
     def write_file(self, identifier: int, path: files.PathLike) -> None:
@@ -192,7 +192,7 @@ class BlobStore:
 
     def send(self, metadata: Metadata, data: Any) -> None:
         """Fill a register through clusters that stay free, so that no blob keeps the data."""
-        view = _bytes_of(data)
+        view = bytes_of(data)
         with self.lock:
             blob = self._placed(Blob(identifier=0, metadata=metadata), len(view))
             self._prepare()
@@ -296,16 +296,6 @@ def _transfers(blob: Blob) -> Iterator[tuple[int, int, Metadata | None]]:
         elif metadata:
             own = replace(metadata, offset=number * step)
         yield lba, min(step, blob.size - number * step), own
-
-
-def _bytes_of(data: Any) -> memoryview:
-    try:
-        view = memoryview(data)
-    except (TypeError, ValueError):
-        raise InputError(f"Expected bytes or an array, not a {type(data).__name__}.") from None
-    if "O" in view.format:
-        raise InputError("An array of Python objects has no bytes to store.")
-    return view.cast("B") if view.c_contiguous and view.nbytes else memoryview(view.tobytes())
 
 
 def _reader(view: memoryview) -> Callable[[int], bytes]:

@@ -3,7 +3,7 @@
 import struct
 from dataclasses import dataclass
 from enum import IntEnum
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 from ...errors import Error, FormatError, InputError
 
@@ -21,6 +21,16 @@ FORCE_UNIT_ACCESS = 1 << 30
 
 def pages_for(size: int) -> int:
     return -(-size // PAGE_BYTES)
+
+
+def bytes_of(data: Any) -> memoryview:
+    try:
+        view = memoryview(data)
+    except (TypeError, ValueError):
+        raise InputError(f"Expected bytes or an array, not a {type(data).__name__}.") from None
+    if "O" in view.format:
+        raise InputError("An array of Python objects has no bytes to store.")
+    return view.cast("B") if view.c_contiguous and view.nbytes else memoryview(view.tobytes())
 
 
 def padded(content: bytes | memoryview) -> bytes:

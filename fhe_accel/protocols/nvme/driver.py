@@ -3,7 +3,7 @@
 import struct
 from dataclasses import replace
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 from ... import files
 from ...errors import InputError
@@ -19,6 +19,7 @@ from .commands import (
     DriveError,
     Opcode,
     Status,
+    bytes_of,
     padded,
     pages_for,
 )
@@ -80,6 +81,8 @@ class Driver:
     """
 
     def __init__(self, drive: files.PathLike | Ssd, memory: MainMemory | None = None) -> None:
+        if not isinstance(memory, MainMemory | None):
+            raise InputError(f"Expected a MainMemory, not {memory!r:.60}.")
         self._ssd = drive if isinstance(drive, Ssd) else Ssd(drive)
         self.host = host = HostMemory(4 * MAX_TRANSFER)
         rings = Ring(host.allocate(1), _ENTRIES), Ring(host.allocate(1), _ENTRIES)
@@ -146,8 +149,9 @@ class Driver:
             self.flush()
         self._is_announced = secure and not self.has_metadata
 
-    def write(self, lba: int, data: bytes | memoryview, metadata: Metadata | None = None) -> None:
+    def write(self, lba: int, data: Any, metadata: Metadata | None = None) -> None:
         """Write `data`, padded to whole blocks. With metadata, it also goes to that register."""
+        data = bytes_of(data)
         blocks = pages_for(len(data))
         if metadata and len(data) != min(metadata.size - metadata.offset, blocks * PAGE_BYTES):
             raise InputError(

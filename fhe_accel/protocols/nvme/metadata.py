@@ -83,6 +83,7 @@ class KeySet:
         if not is_power_of_two(integer("The degree", self.degree, 2, 1 << 17)):
             raise InputError(f"The degree must be a power of two, not {self.degree}.")
         for gadget in self.layout.gadget, self.layout.switching:
+            integer("A digit's bits", gadget.digit_bits, 1, 16)
             if gadget != Gadget.covering(TORUS, gadget.digit_bits, gadget.digits):
                 raise InputError("The drive takes gadgets of the highest digits of the torus.")
         if len(self.owner) != 8:

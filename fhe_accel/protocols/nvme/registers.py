@@ -113,6 +113,7 @@ class Registers:
             content = np.empty(metadata.size, np.uint8)
         elif self._upload and self._upload.metadata == metadata:
             content = self._upload.content
+            content.setflags(write=True)  # Its last piece may have come before, and been undone.
         else:
             raise DriveError(
                 Status.COMMAND_SEQUENCE_ERROR,
@@ -144,10 +145,10 @@ class Registers:
             except InputError as error:
                 raise DriveError(Status.INVALID_PROGRAM, str(error)) from None
         else:
-            # Backends keep their own form of a key for as long as this same array lives.
+            # Backends keep their own form of a key for as long as its read-only memory lives.
+            content.setflags(write=False)
             shape = metadata.keys.shape(metadata.kind, metadata.identifier)
             words = content.view(f"<u{metadata.word_bytes}").reshape(shape)
-            words.setflags(write=False)
             if metadata.word_bytes == 8 and int(words.max()) >= GOLDILOCKS:
                 raise DriveError(
                     Status.INVALID_REGISTER, f"{metadata.register} has a word that is not below p."

@@ -229,6 +229,8 @@ class Ssd:
             ) from None
 
     def close(self) -> None:
+        if not self._file.closed and os.getpid() == self._process:
+            fcntl.flock(self._file, fcntl.LOCK_UN)  # A forked child would keep it otherwise.
         self._file.close()
 
     def __enter__(self) -> Self:

@@ -13,6 +13,7 @@ import struct
 import subprocess
 import sys
 import time
+import zlib
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
@@ -23,7 +24,7 @@ from hypothesis import strategies as st
 from nvme_support import WAYS, Host, damage, toy_keys
 
 import fhe_accel as fa
-from fhe_accel.container import Writer
+from fhe_accel.container import Reader, Writer
 from fhe_accel.protocols import nvme
 from fhe_accel.protocols.nvme import BlobStore, Kind, Status
 
@@ -78,6 +79,24 @@ def test_blobs_come_back_from_memory_and_files(path, tmp_path):
             store.read(array)
     with pytest.raises(fa.InputError, match="closed"):
         store.create()
+
+
+def test_an_image_reads_as_the_manual_describes_it(tmp_path):
+    with nvme.Drive.format(tmp_path / "d", 1 << 20, swap=8192, metadata="command") as drive:
+        drive.store("x", x := toy_keys().secret.encrypt([5, 6]))
+    image = (tmp_path / "d").read_bytes()
+    assert struct.unpack_from("<8sHQQH", image) == (b"FHEDRIVE", 1, 256, 2, 64)
+    assert image[4064:4096] == hashlib.sha256(image[:4064]).digest()
+    table, blocks = image[4096 : 6 * 4096], image[6 * 4096 :]
+    assert (len(blocks), blocks[:CLUSTER]) == (258 * 4096, blocks[CLUSTER : 2 * CLUSTER])
+    directory = Reader(blocks[8 : 8 + struct.unpack_from("<Q", blocks)[0]], "drive directory")
+    assert [entry[:4] for entry in directory.field("blobs", list)] == [[1, "x", 40, [[2, 1]]]]
+    page, entry = blocks[33 * 4096 : 34 * 4096], table[33 * 72 : 34 * 72]
+    assert page == x.coefficients()[1].tobytes().ljust(4096, b"\0")
+    fields = b"FHESCMD", 1, 3, 0, (1 << 23) + 1, 20, 0, 4, 256, 8, 2, 2, 8, 1
+    metadata = struct.pack("<7sBBBxxIQQII5B7x", *fields) + bytes.fromhex(x.key.identity)
+    metadata += struct.pack("<I", zlib.crc32(metadata))
+    assert entry == struct.pack("<I", zlib.crc32(page + metadata, 33)) + b"\xa5" * 4 + metadata
 
 
 def test_a_blob_fills_scattered_clusters(path):
@@ -399,4 +418,9 @@ def test_a_drive_has_one_user_at_a_time(path, tmp_path):
         child.start()
         child.join()
         assert child.exitcode == 1
-    assert contents(path) == {"a": b"data"}
+        bystander = multiprocessing.get_context("fork").Process(target=time.sleep, args=(60,))
+        bystander.start()
+    try:
+        assert contents(path) == {"a": b"data"}
+    finally:
+        bystander.kill()

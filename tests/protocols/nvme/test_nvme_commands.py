@@ -2,6 +2,7 @@
 
 import struct
 
+import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -56,6 +57,11 @@ def test_ordinary_data_passes_unchanged(driver, blocks):
     assert driver.read(500, blocks) == pattern(blocks * PAGE)
     assert driver.read(499) == bytes(PAGE)
     assert driver.engine.registers.table == {}
+
+
+def test_an_array_is_written_as_all_its_bytes(driver):
+    driver.write(500, np.frombuffer(pattern(2 * PAGE), np.uint64))
+    assert driver.read(500, 2) == pattern(2 * PAGE)
 
 
 def test_the_upper_half_and_the_metadata_buffer_keep_the_hosts_own_bytes(driver):

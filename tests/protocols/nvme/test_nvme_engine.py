@@ -7,6 +7,8 @@ from hypothesis import strategies as st
 from nvme_support import PAIRS, WAYS, Host, damage, powered, toy_keys
 
 import fhe_accel as fa
+from fhe_accel.kernels.gadget import Gadget
+from fhe_accel.kernels.torus import TORUS, Bootstrapping
 from fhe_accel.protocols import nvme
 from fhe_accel.protocols.nvme import Kind, Metadata, Status
 from fhe_accel.protocols.nvme.metadata import KeySet
@@ -138,6 +140,24 @@ def test_key_sets_of_other_sizes_share_one_program(tmp_path):
         assert driver.engine.registers.memory.page_outs >= 4
 
 
+DIGITS = st.tuples(st.integers(1, 16), st.integers(1, 3)).filter(lambda d: d[0] * (d[1] - 1) < 32)
+
+
+@given(st.integers(1, 3), st.integers(1, 6), DIGITS, DIGITS, st.booleans(), st.integers(0, 9))
+def test_any_parameters_in_metadata_compute_as_the_reference_does(
+    tmp_path_factory, dimension, bits, rotating, switching, centred, seed
+):
+    gadgets = (Gadget.covering(TORUS, *digits) for digits in (rotating, switching))
+    keys = KeySet(dimension=dimension, degree=1 << bits, layout=Bootstrapping(*gadgets, centred))
+    noise = np.random.default_rng(seed)
+    with powered(tmp_path_factory.getbasetemp()) as driver, fa.use_backend(check=True):
+        Host(driver, toy_keys()).write_program("bootstrap tv1, r1\nreturn r1")
+        for kind, identifier in (2, 1), (2, 2), (1, 1), (4, 1):
+            metadata = Metadata(kind, 0, identifier, keys)
+            driver.write(100, noise.integers(0, 255, metadata.size, np.uint8), metadata)
+        assert driver.engine.executed[4] == 1
+
+
 def state(driver):
     """Every register's content, the stack pointer and the data on the SSD."""
     registers = driver.engine.registers
@@ -230,7 +250,7 @@ def test_a_run_that_is_cut_off_changes_nothing(tmp_path, monkeypatch, error):
             host.compute(3, 2)
         assert state(driver) == before
         assert host.decrypt(host.compute(3, 2)) == 6
-    assert all(call[5] is calls[0][5] and not call[5].flags.writeable for call in calls)
+    assert all(call[5] is calls[0][5] and not call[5].base.flags.writeable for call in calls)
 
 
 def test_a_damaged_swap_page_is_an_error(tmp_path):
