@@ -231,7 +231,8 @@ def test_the_public_part_cannot_decrypt_and_shows_no_secret(keys):
 
 def test_misuse_names_its_cause(keys):
     other, x = paillier.keygen(SMALL, seed=9), keys.public.encrypt(1)
-    forged = x.write(Writer(x.KIND)).put_bytes("digits", b"\xff" * 128).to_bytes()
+    header = Writer(x.KIND, bits=x.key.parameters.bits, key=x.key.identity, shape=x.shape)
+    forged = x._write(header).put_bytes("digits", b"\xff" * 128).to_bytes()
     for step, cause in [
         (lambda: x + other.public.encrypt(1), "keys differ"),
         (lambda: other.secret.decrypt(x), "keys differ"),

@@ -233,7 +233,7 @@ def query(
             name: x for name, x in asdict(answer).items() if name not in ("positions", "labels")
         }
         figures |= {"matching_rows": len(answer.positions), "offline_seconds": 0.0}
-        figures["parameters"] = client.parameters.encryption.fields() | client.parameters.shape()
+        figures["parameters"] = client.parameters.fields()
         deliver(json.dumps(figures, indent=2) + "\n", report)
 
 

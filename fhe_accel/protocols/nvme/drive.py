@@ -9,7 +9,7 @@ import numpy as np
 from ... import container, files
 from ...errors import Error, InputError, MismatchError, MissingKeyError
 from ...kernels.torus import Instruction, Operation
-from ...schemes.rlwe.stored import PublicIdentity
+from ...schemes.common import PublicIdentity
 from ...schemes.tfhe import Ciphertext, Parameters, PublicKey
 from .blobs import BlobStore
 from .commands import DriveError, Status

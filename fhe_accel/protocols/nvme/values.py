@@ -8,7 +8,7 @@ import numpy as np
 
 from ...container import Reader, Writer
 from ...errors import FormatError, MissingKeyError
-from ...schemes.rlwe.stored import PublicIdentity
+from ...schemes.common import PublicIdentity
 from ...schemes.tfhe import Ciphertext, Parameters
 from ...schemes.tfhe.sample import Sample
 from .directory import Blob

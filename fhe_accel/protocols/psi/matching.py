@@ -12,6 +12,7 @@ from ...tables.cells import entries, to_text
 from ...tables.table import column_places
 from ...tables.values import Collection
 from . import local, lut
+from .figures import Figures, counts
 from .inputs import label_bytes, label_text, labelled_keys
 from .parameters import Parameters
 from .planner import choose_parameters
@@ -27,30 +28,12 @@ OPTIONS = {
 
 
 @dataclass(frozen=True, kw_only=True)
-class Report:
-    """The figures of one run (docs/psi.md). Items are distinct, and times are measured."""
-
-    matches: int
-    matching_rows: int
-    sender_items: int
-    sender_duplicates: int
-    sender_skipped: int
-    receiver_items: int
-    receiver_duplicates: int
-    receiver_skipped: int
-    bytes_to_sender: int
-    bytes_to_receiver: int
-    offline_seconds: float
-    online_seconds: float
-    false_positive_log2: float
-    error_log2: float
-    transcript_sha256: str
+class Report(Figures):
     parameters: Parameters
 
     def as_dict(self) -> dict[str, Any]:
         """Plain values, ready for JSON."""
-        parameters = {**self.parameters.encryption.fields(), **self.parameters.shape()}
-        return {**asdict(self), "parameters": parameters}
+        return {**asdict(self), "parameters": self.parameters.fields()}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -83,12 +66,8 @@ def _match_on_bfv(
     report = Report(
         matches=len(exchange.labels),
         matching_rows=len(positions),
-        sender_items=len(ours),
-        sender_duplicates=len(sender) - sender.count(b"") - len(ours),
-        sender_skipped=sender.count(b""),
-        receiver_items=len(theirs),
-        receiver_duplicates=len(receiver) - receiver.count(b"") - len(theirs),
-        receiver_skipped=receiver.count(b""),
+        **counts("sender", sender, len(ours)),
+        **counts("receiver", receiver, len(theirs)),
         bytes_to_sender=exchange.bytes_to_sender,
         bytes_to_receiver=exchange.bytes_to_receiver,
         offline_seconds=exchange.offline_seconds,

@@ -203,8 +203,11 @@ class Parameters(Shape):
         """Every field but `encryption` and `allow_insecure`."""
         return {name: kind(getattr(self, name)) for name, kind in _STORED.items()}
 
+    def fields(self) -> dict[str, Any]:
+        return {**self.encryption.fields(), **self.shape()}
+
     def to_bytes(self) -> bytes:
-        return Writer(_KIND, **self.encryption.fields(), **self.shape()).to_bytes()
+        return Writer(_KIND, **self.fields()).to_bytes()
 
     @classmethod
     def from_bytes(cls, message: bytes, *, allow_insecure: bool = False) -> "Parameters":

@@ -5,16 +5,17 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from ... import files, kernels
+from ... import kernels
 from ...container import Reader, Writer
 from ...errors import InputError, MismatchError, NoiseError
 from ...kernels import Array, Basis
 from ...numbers import integer
 from .. import rlwe
+from ..common import StoredCiphertext
 from . import encoder
 from .noise import Noise, NoiseModel
 from .parameters import Parameters
@@ -23,17 +24,17 @@ from .product import Multiplier
 if TYPE_CHECKING:
     from .keys import PublicKey
 
-KIND = "BFV ciphertext"
-
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class Ciphertext:
+class Ciphertext(StoredCiphertext["PublicKey"]):
     """An encrypted array of integers modulo t. No operation changes its operands.
 
     `+`, `-` and `*` work slot by slot, with ciphertexts and plain integers or arrays. Shapes must
     be equal, unless one is a scalar, which acts on every slot. `**` takes a positive integer.
     An operation whose result would be too noisy to decrypt raises `NoiseError`.
     """
+
+    KIND, PARAMETERS = "BFV ciphertext", Parameters
 
     key: PublicKey
     #: `[part, limb, coefficient]`, in NTT form if `transformed`.
@@ -229,49 +230,24 @@ class Ciphertext:
         noise = self.parameters.noise_model(limbs).after_modulus_switch(x.noise, self.limbs - limbs)
         return x._result(f"Switching to {limbs} limbs", noise, parts, transformed=False)
 
-    def to_bytes(self) -> bytes:
-        writer = Writer(
-            KIND,
-            **self.parameters.fields(),
-            key=self.key.identity,
-            parts=len(self.parts),
-            limbs=self.limbs,
-            transformed=self.transformed,
-            shape=self.shape,
+    def _write(self, writer: Writer) -> Writer:
+        writer.fields |= {
+            "parts": len(self.parts),
+            "limbs": self.limbs,
+            "transformed": self.transformed,
             # Rounded up, so that the bytes do not depend on the last bit of a logarithm.
-            noise_sixteenths=math.ceil(16 * self.noise.bits),
-            noise_factors=self.noise.factors,
-        )
+            "noise_sixteenths": math.ceil(16 * self.noise.bits),
+            "noise_factors": self.noise.factors,
+        }
         if self.seed is not None:
-            return (
-                rlwe.Seeded(self._basis, self.seed, self.parts[0]).write(writer, "body").to_bytes()
-            )
-        return writer.put_residues("parts", self._basis.moduli, self.parts).to_bytes()
-
-    def save(self, path: files.PathLike) -> None:
-        files.write_bytes(path, self.to_bytes())
+            return rlwe.Seeded(self._basis, self.seed, self.parts[0]).write(writer, "body")
+        return writer.put_residues("parts", self._basis.moduli, self.parts)
 
     @classmethod
-    def from_bytes(cls, content: bytes, key: PublicKey) -> Ciphertext:
-        return cls._read(Reader(content, KIND), key)
-
-    @classmethod
-    def load(cls, path: files.PathLike, key: PublicKey) -> Ciphertext:
-        """A saved ciphertext. `key` is the public key that it was made under."""
-        return cls._read(Reader.load(path, KIND), key)
-
-    @classmethod
-    def _read(cls, reader: Reader, key: PublicKey) -> Ciphertext:
-        key = getattr(key, "public", key)
-        if not hasattr(key, "require_identity"):
-            raise InputError(
-                f"A ciphertext is loaded under its BFV key, not a {type(key).__name__}."
-            )
+    def _read(cls, reader: Reader, key: PublicKey, shape: tuple[int, ...]) -> Self:
         parameters = key.parameters
-        parameters.require_equal(Parameters.read(reader, allow_insecure=True))
-        key.require_identity(reader.field("key", str))
         basis = parameters.lattice.basis[: reader.integer("limbs", 1, len(parameters.moduli))]
-        if math.prod(shape := reader.integers("shape")) > parameters.degree or len(shape) > 64:
+        if math.prod(shape) > parameters.degree:
             raise reader.error("its shape does not fit the slots")
         if reader.has("body"):
             seeded = rlwe.Seeded.read(reader, "body", basis, (), parameters.degree)

@@ -1,6 +1,5 @@
 """BFV's keys: generation, encryption, decryption and storage."""
 
-import json
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, Self
@@ -13,10 +12,10 @@ from ...errors import InputError, MismatchError, MissingKeyError, ParameterError
 from ...kernels import Array
 from ...kernels.placeholder import has_values
 from ...ring import Ring
-from ...ring.sampling import Source, Stream
+from ...ring.sampling import Source
 from ...ring.values import centred_integers, first_outside, integer_array
 from .. import rlwe
-from ..rlwe.stored import PublicIdentity, StoredKey
+from ..common import PublicIdentity, Randomness, StoredKey, read_exponents
 from . import encoder
 from .ciphertext import Ciphertext, rotation_exponent
 from .parameters import Parameters
@@ -106,7 +105,7 @@ class PublicKey(_Key, PublicIdentity):
             else None,
             {
                 exponent: rlwe.read_switching_key(reader, f"substitution{exponent}", lattice)
-                for exponent in reader.integers("substitutions")
+                for exponent in read_exponents(reader, lattice.degree)
             },
         )
 
@@ -191,31 +190,25 @@ def keygen(
     swap_rows: bool = False,
     relinearise: bool = True,
     secret: Any = None,
+    allow_insecure: bool = False,
 ) -> Keys:
     """Make a key pair, with evaluation keys for the named `rotations`.
 
     With a `seed`, the keys and their later encryptions are the same on every run and backend, so
     they are for experiments only. `secret` takes another library's ternary secret polynomial.
+    `allow_insecure` is every scheme's. Here `Parameters` has asked for it already, if need be.
     """
-    if not isinstance(parameters, Parameters):
-        raise ParameterError(
-            f'Expected bfv.Parameters, such as bfv.PRESETS["n8192"], not {parameters!r}.'
-        )
+    randomness = Randomness(Parameters, parameters, "n8192", seed)
     if not isinstance(rotations, Iterable):
         raise ParameterError(f"rotations must be a list of steps, not {rotations!r}.")
     degree = parameters.degree
-    # Two parameter sets under one seed must not share masks and errors.
-    root = Stream.root(seed).derive("bfv", json.dumps(parameters.fields()))
+    root = randomness.root
     if secret is None:
         secret = root.derive("secret").ternary((degree,))
     secret = integer_array(secret, "The secret")
     if secret.shape != (degree,) or first_outside(secret, -1, 1):
         raise InputError(f"The secret must be {degree} integers from -1 to 1.")
     private = rlwe.Secret(parameters.lattice, secret)
-
-    def source(label: str) -> Source:
-        return Source(None if seed is None else root.derive(label))
-
     exponents = {rotation_exponent(parameters, steps) for steps in rotations} - {1}
     exponents |= {2 * degree - 1} if swap_rows else set()
     public = PublicKey(
@@ -223,6 +216,6 @@ def keygen(
         private.public_key(root.derive("public key")),
         private.relinearisation_key(root.derive("relinearisation")) if relinearise else None,
         {g: private.substitution_key(g, root.derive("substitution", g)) for g in sorted(exponents)},
-        source("public encryption"),
+        randomness.source("public encryption"),
     )
-    return Keys(SecretKey(private, public, source("secret encryption")), public)
+    return Keys(SecretKey(private, public, randomness.source("secret encryption")), public)

@@ -8,11 +8,12 @@ from types import MappingProxyType
 from typing import Any, NamedTuple
 
 from ...container import Reader
-from ...errors import MismatchError, ParameterError
+from ...errors import ParameterError
 from ...kernels import Basis
 from ...numbers import integer, is_ntt_prime, ntt_primes
 from ...ring.ring import checked_degree
 from ...ring.security import GUIDELINES_2024, Security
+from ..common import StoredParameters
 from ..rlwe import Lattice
 from .noise import NoiseModel
 
@@ -58,7 +59,7 @@ def _integers(name: str, values: Any) -> tuple[int, ...]:
 
 
 @dataclass(frozen=True, init=False)
-class Parameters:
+class Parameters(StoredParameters):
     """A ring of `degree` (N) slots modulo the prime `plain_modulus` (t), which is 1 modulo 2N.
 
     t defaults to 65537, or to the next such prime at degrees above 32768. By default the other
@@ -199,7 +200,6 @@ class Parameters:
         return KeySizes(self.degree // 4, public, switching, switching, 2 * public)
 
     def fields(self) -> dict[str, Any]:
-        """What a container stores of these parameters."""
         names = "degree", "plain_modulus", "moduli", "special_moduli", "digit_limbs"
         return {name: getattr(self, name) for name in names}
 
@@ -213,13 +213,6 @@ class Parameters:
             digit_limbs=reader.field("digit_limbs", int),
             allow_insecure=allow_insecure,
         )
-
-    def require_equal(self, other: "Parameters") -> None:
-        for (name, ours), theirs in zip(
-            self.fields().items(), other.fields().values(), strict=True
-        ):
-            if ours != theirs:
-                raise MismatchError(f"The parameters differ: {name} is {ours} against {theirs}.")
 
 
 PRESETS: Mapping[str, Parameters] = MappingProxyType(

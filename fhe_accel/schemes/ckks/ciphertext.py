@@ -7,15 +7,16 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import reduce
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from ... import files, kernels
+from ... import kernels
 from ...container import Reader, Writer
 from ...errors import InputError, MismatchError, NoiseError
 from ...kernels import Array, Basis, slots
 from ...numbers import integer
+from ..common import StoredCiphertext
 from . import encoder
 from .estimate import Estimate, checked_bound, plain
 from .parameters import Level, Parameters
@@ -24,11 +25,9 @@ from .switching import Samples
 if TYPE_CHECKING:
     from .keys import PublicKey
 
-KIND = "CKKS ciphertext"
-
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class Ciphertext:
+class Ciphertext(StoredCiphertext["PublicKey"]):
     """An encrypted array of real or complex numbers. No operation changes its operands.
 
     `+`, `-` and `*` work slot by slot, with ciphertexts and plain numbers or arrays. Shapes must be
@@ -36,6 +35,8 @@ class Ciphertext:
     positive integer. A product is rescaled at once, which spends a level unless the factor is an
     integer. Operands at different levels meet at the lower one.
     """
+
+    KIND, PARAMETERS = "CKKS ciphertext", Parameters
 
     key: PublicKey
     #: `[2, limb, coefficient]`, in NTT form.
@@ -300,47 +301,26 @@ class Ciphertext:
         """
         return self.key.bootstrapper().refresh(self, bound)
 
-    def to_bytes(self) -> bytes:
-        writer = Writer(
-            KIND,
-            **self.parameters.stored(),
-            key=self.key.identity,
-            level=self.level,
-            shape=self.shape,
-            real=self.is_real,
-            declared=self.estimate.declared,
-            bound=self.estimate.bound if math.isfinite(self.estimate.bound) else -1.0,
+    def _write(self, writer: Writer) -> Writer:
+        error = min(max(self.estimated_error, 1e-99), 1e99)
+        writer.fields |= {
+            "level": self.level,
+            "real": self.is_real,
+            "declared": self.estimate.declared,
+            "bound": self.estimate.bound if math.isfinite(self.estimate.bound) else -1.0,
             # Rounded up, so that the bytes do not depend on the last bit of a square root.
-            error_sixteenths=math.ceil(16 * math.log2(min(max(self.estimated_error, 1e-99), 1e99))),
-        )
+            "error_sixteenths": math.ceil(16 * math.log2(error)),
+        }
         if self.seed is not None:
-            return Samples(self.basis, self.seed, self.parts).write(writer, "body").to_bytes()
-        return writer.put_residues("parts", self.basis.moduli, self.parts).to_bytes()
-
-    def save(self, path: files.PathLike) -> None:
-        files.write_bytes(path, self.to_bytes())
+            return Samples(self.basis, self.seed, self.parts).write(writer, "body")
+        return writer.put_residues("parts", self.basis.moduli, self.parts)
 
     @classmethod
-    def from_bytes(cls, content: bytes, key: PublicKey) -> Ciphertext:
-        return cls._read(Reader(content, KIND), key)
-
-    @classmethod
-    def load(cls, path: files.PathLike, key: PublicKey) -> Ciphertext:
-        """A saved ciphertext. `key` is the public key that it was made under."""
-        return cls._read(Reader.load(path, KIND), key)
-
-    @classmethod
-    def _read(cls, reader: Reader, key: PublicKey) -> Ciphertext:
-        key = getattr(key, "public", key)
-        if not isinstance(parameters := getattr(key, "parameters", None), Parameters):
-            raise InputError(
-                f"A ciphertext is loaded under its CKKS key, not a {type(key).__name__}."
-            )
-        parameters.require_equal(Parameters.read(reader, allow_insecure=True))
-        key.require_identity(reader.field("key", str))
+    def _read(cls, reader: Reader, key: PublicKey, shape: tuple[int, ...]) -> Self:
+        parameters = key.parameters
         level = reader.integer("level", 0, parameters.levels)
         basis = parameters.at(level).basis
-        if math.prod(shape := reader.integers("shape")) > parameters.slots or len(shape) > 64:
+        if math.prod(shape) > parameters.slots:
             raise reader.error("its shape does not fit the slots")
         if reader.has("body"):
             seeded = Samples.read(reader, "body", basis, (), parameters.degree)

@@ -1,6 +1,5 @@
 """CKKS's keys: generation, encryption, decryption and storage."""
 
-import json
 import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -14,9 +13,9 @@ from ...errors import InputError, MissingKeyError, NoiseError, ParameterError
 from ...kernels import Array, slots
 from ...kernels.placeholder import has_values, placeholder
 from ...numbers import integer
-from ...ring.sampling import ERROR_VARIANCE, Source, Stream
+from ...ring.sampling import ERROR_VARIANCE, Source
+from ..common import PublicIdentity, Randomness, StoredKey, read_exponents
 from ..rlwe import Seeded
-from ..rlwe.stored import PublicIdentity, StoredKey
 from . import encoder
 from .bootstrapping import Bootstrapper, Circuit, sparse_gadget
 from .ciphertext import Ciphertext
@@ -33,9 +32,6 @@ class _Key(StoredKey[Parameters]):
     """What both keys do alike."""
 
     PARAMETERS = Parameters
-
-    def to_bytes(self) -> bytes:
-        return self._write(Writer(self.KIND, **self.parameters.stored())).to_bytes()
 
     def _message(
         self, values: Any, bound: float | None, error: float
@@ -163,7 +159,7 @@ class PublicKey(_Key, PublicIdentity):
             digits, basis = parameters.key_extent(level)
             return Samples.read(reader, name, basis, (len(digits),), degree)
 
-        for exponent in reader.integers("substitutions"):
+        for exponent in read_exponents(reader, degree):
             level = reader.integer(f"level{exponent}", parameters.bottom, parameters.top)
             substitutions[exponent] = level, switching_key(f"substitution{exponent}", level)
         if parameters.bootstrapping:
@@ -275,23 +271,21 @@ def keygen(
     seed: int | None = None,
     rotations: Iterable[int] = (),
     conjugate: bool = True,
+    allow_insecure: bool = False,
 ) -> Keys:
     """Make a key pair, with keys for the named `rotations`, and for bootstrapping if it is on.
 
     With a `seed`, the keys and their later encryptions are the same on every run and backend, so
     they are for experiments only.
+    `allow_insecure` is every scheme's. Here `Parameters` has asked for it already, if need be.
     """
-    if not isinstance(parameters, Parameters):
-        raise ParameterError(
-            f'Expected ckks.Parameters, such as ckks.PRESETS["n16384"], not {parameters!r}.'
-        )
+    randomness = Randomness(Parameters, parameters, "n16384", seed)
     if not isinstance(rotations, Iterable):
         raise ParameterError(f"rotations must be a list of steps, not {rotations!r}.")
     degree, whole, special = parameters.degree, parameters.key_basis, parameters.special_moduli
     circuit = Circuit(parameters) if parameters.bootstrapping else None
     levels = _substitution_levels(parameters, circuit, rotations, conjugate)
-    # Two parameter sets under one seed must not share masks and errors.
-    root = Stream.root(seed).derive("ckks", json.dumps(parameters.fields()))
+    root = randomness.root
     coefficients = root.derive("secret").ternary((degree,))
     secret = Secret(whole, transform_small(whole, coefficients))
 
@@ -316,10 +310,6 @@ def keygen(
         )
         from_sparse = switching_key(sparse, secret, parameters.top, "from sparse")
         bootstrapper = Bootstrapper(circuit, to_sparse, from_sparse)
-
-    def source(label: str) -> Source:
-        return Source(None if seed is None else root.derive(label))
-
     extended = parameters.at(parameters.levels).gadget.extended
     zero = np.zeros((len(extended), degree), np.uint32)
     public = PublicKey(
@@ -328,6 +318,6 @@ def keygen(
         switching_key(secret.squared(), secret, parameters.top, "relinearisation"),
         substitutions,
         bootstrapper,
-        source("public encryption"),
+        randomness.source("public encryption"),
     )
-    return Keys(SecretKey(coefficients, public, source("secret encryption")), public)
+    return Keys(SecretKey(coefficients, public, randomness.source("secret encryption")), public)

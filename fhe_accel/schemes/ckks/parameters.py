@@ -8,13 +8,14 @@ from functools import cache
 from typing import Any, NamedTuple
 
 from ...container import Reader
-from ...errors import MismatchError, ParameterError
+from ...errors import ParameterError
 from ...kernels import Basis
 from ...kernels.slots import Gadget
 from ...numbers import integer
 from ...ring.ring import checked_degree
 from ...ring.sampling import ERROR_VARIANCE, TERNARY_VARIANCE
 from ...ring.security import GUIDELINES_2024, Security
+from ..common import StoredParameters
 from .chain import LIMB_BITS, Chain, Scarcity, split_digits
 
 MAX_LEVELS = 60
@@ -105,7 +106,7 @@ def _special_size(degree: int, primes: list[int], digits: int | None) -> tuple[i
 
 
 @dataclass(frozen=True, init=False)
-class Parameters:
+class Parameters(StoredParameters):
     """A ring of `degree` (N) with N/2 slots, that allows `levels` products in a row.
 
     By default the levels fill the security table. Values are held at a scale near 2^`scale_bits`,
@@ -274,13 +275,12 @@ class Parameters:
         here = self.at(level)
         return self.key_digits[: here.key_digits.stop], self.key_basis[: here.key_limbs.stop]
 
-    def fields(self) -> dict[str, Any]:
-        """What a container stores of these parameters."""
+    def _defining(self) -> dict[str, Any]:
         names = "degree", "levels", "scale_bits", "base_bits", "bootstrapping", "digits"
         return {name: getattr(self, name) for name in (*names, "moduli", "special_moduli")}
 
-    def stored(self) -> dict[str, Any]:
-        return {**self.fields(), "asked_digits": self._asked_digits or 0}
+    def fields(self) -> dict[str, Any]:
+        return {**self._defining(), "asked_digits": self._asked_digits or 0}
 
     @classmethod
     def read(cls, reader: Reader, *, allow_insecure: bool) -> "Parameters":
@@ -297,13 +297,6 @@ class Parameters:
             if reader.integers(name) != getattr(parameters, name):
                 raise reader.error(f"its {name} are not those that its parameters give")
         return parameters
-
-    def require_equal(self, other: "Parameters") -> None:
-        for (name, ours), theirs in zip(
-            self.fields().items(), other.fields().values(), strict=True
-        ):
-            if ours != theirs:
-                raise MismatchError(f"The parameters differ: {name} is {ours} against {theirs}.")
 
 
 _PRESETS: dict[str, dict[str, Any]] = {

@@ -4,23 +4,21 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from ... import files, kernels
+from ... import kernels
 from ...container import Reader, Writer
 from ...errors import InputError, MismatchError
 from ...kernels import Array
 from ...ring.values import first_outside, integer_array
+from ..common import StoredCiphertext
 from ..rlwe.lwe import add_constant
 from .parameters import Parameters
 
 if TYPE_CHECKING:
     from .keys import PublicKey
-
-KIND = "FHEW ciphertext"
-_MAX_AXES = 32
 
 #: A gate is 1 when weight (x + y) + eighths q/8 has a phase in the first half of the circle.
 #: So NAND is 1 for the sums 0 and 1, which the paper's text has the other way round.
@@ -43,12 +41,14 @@ def checked_bits(values: Any) -> Array:
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class Ciphertext:
+class Ciphertext(StoredCiphertext["PublicKey"]):
     """An encrypted bit, or an array of them. No operation changes its operands.
 
     `&`, `|`, `^`, `nand`, `nor` and `xnor` take another ciphertext or plain bits, and broadcast as
     in NumPy. Each costs one bootstrap a bit. `~` and indexing are free.
     """
+
+    KIND, PARAMETERS = "FHEW ciphertext", Parameters
 
     key: PublicKey
     #: `[*shape, 1 limb, 1 + n]`: bodies and masks modulo q.
@@ -142,41 +142,13 @@ class Ciphertext:
             self, parts=kernels.subtract(self.parameters.basis, self._operand(1), self.parts)
         )
 
-    def to_bytes(self) -> bytes:
-        writer = Writer(
-            KIND,
-            **self.parameters.fields(),
-            key=self.key.identity,
-            shape=list(self.shape),
-            noise_variance=float(self.noise_variance),
-        )
-        return writer.put_residues("parts", self.parameters.basis.moduli, self.parts).to_bytes()
-
-    def save(self, path: files.PathLike) -> None:
-        files.write_bytes(path, self.to_bytes())
+    def _write(self, writer: Writer) -> Writer:
+        writer.fields["noise_variance"] = float(self.noise_variance)
+        return writer.put_residues("parts", self.parameters.basis.moduli, self.parts)
 
     @classmethod
-    def from_bytes(cls, content: bytes, key: PublicKey) -> Ciphertext:
-        return cls._read(Reader(content, KIND), key)
-
-    @classmethod
-    def load(cls, path: files.PathLike, key: PublicKey) -> Ciphertext:
-        """A saved ciphertext. `key` is the public key that it was made under."""
-        return cls._read(Reader.load(path, KIND), key)
-
-    @classmethod
-    def _read(cls, reader: Reader, key: PublicKey) -> Ciphertext:
-        key = getattr(key, "public", key)
-        if not isinstance(parameters := getattr(key, "parameters", None), Parameters):
-            raise InputError(f"A ciphertext is loaded under its FHEW key, not {key!r:.60}.")
-        parameters.require_equal(Parameters.read(reader, allow_insecure=True))
-        key.require_identity(reader.field("key", str))
-        shape = reader.integers("shape")
-        if (
-            len(shape) > _MAX_AXES
-            or np.prod([float(min(n, 1 << 41)) or 1 for n in shape]) > 1 << 40
-        ):
-            raise reader.error("its shape is too large")
+    def _read(cls, reader: Reader, key: PublicKey, shape: tuple[int, ...]) -> Self:
+        parameters = key.parameters
         parts = reader.get_residues("parts", (parameters.modulus,), shape, parameters.dimension + 1)
         return cls(key=key, parts=parts, noise_variance=reader.field("noise_variance", float))
 

@@ -1,6 +1,5 @@
 """FHEW's keys: generation, encryption, decryption and storage."""
 
-import json
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -8,16 +7,16 @@ import numpy as np
 
 from ... import kernels
 from ...container import Reader, Writer
-from ...errors import InputError, MismatchError, NoiseError, ParameterError
+from ...errors import InputError, MismatchError, NoiseError
 from ...kernels import Array, Basis
 from ...kernels.gadget import multiply_monomial
 from ...kernels.lwe import extract_sample, round_to_modulus
 from ...kernels.placeholder import has_values
-from ...ring.sampling import ERROR_VARIANCE, Source, Stream
+from ...ring.sampling import ERROR_VARIANCE, Source
 from ...ring.values import first_outside, integer_array, small_to_residues
 from .. import rlwe
+from ..common import PublicIdentity, Randomness, StoredKey, require_memory
 from ..rlwe.lwe import LweSecret
-from ..rlwe.stored import PublicIdentity, StoredKey, require_memory
 from .bootstrapping import BootstrappingKey
 from .ciphertext import Ciphertext, checked_bits
 from .parameters import Parameters
@@ -168,14 +167,10 @@ def keygen(
     With a `seed`, the keys and their later encryptions are the same on every run and backend, so
     they are for experiments only. `secret` takes another library's ternary secret vector.
     """
-    if not isinstance(parameters, Parameters):
-        raise ParameterError(
-            f'Expected fhew.Parameters, such as fhew.PRESETS["std128"], not {parameters!r}.'
-        )
+    randomness = Randomness(Parameters, parameters, "std128", seed)
     parameters.require_secure(allow_insecure or parameters.allow_insecure)
     _require_memory(parameters)
-    # Two parameter sets under one seed must not share masks and errors.
-    root = Stream.root(seed).derive("fhew", json.dumps(parameters.fields()))
+    root = randomness.root
     if secret is None:
         secret = root.derive("secret").ternary((parameters.dimension,))
     else:
@@ -183,16 +178,12 @@ def keygen(
         if secret.shape != (parameters.dimension,) or first_outside(secret, -1, 1):
             raise InputError(f"The secret must be {parameters.dimension} integers from -1 to 1.")
         # The key's identity must differ with the secret, which only enters the other keys.
-        root = root.derive(str(secret.tolist()))
+        root = randomness.root = root.derive(str(secret.tolist()))
     private = LweSecret(secret)
     ring = rlwe.Secret(parameters.lattice, root.derive("ring").ternary((parameters.degree,)))
-
-    def source(label: str) -> Source:
-        return Source(None if seed is None else root.derive(label))
-
     public = PublicKey(
         ring.public_key(root.derive("public key")),
         BootstrappingKey.generate(parameters, private, ring, root.derive("bootstrapping")),
-        source("public encryption"),
+        randomness.source("public encryption"),
     )
-    return Keys(SecretKey(private, public, source("secret encryption")), public)
+    return Keys(SecretKey(private, public, randomness.source("secret encryption")), public)

@@ -8,13 +8,14 @@ from types import MappingProxyType
 from typing import Any, NamedTuple
 
 from ...container import Reader
-from ...errors import MismatchError, ParameterError
+from ...errors import ParameterError
 from ...kernels import Basis
 from ...kernels.gadget import MAX_MODULUS_BITS, Gadget
 from ...numbers import integer, is_power_of_two, ntt_primes
 from ...ring.ring import checked_degree
 from ...ring.sampling import SEED_BYTES
 from ...ring.security import LweSecurity, Security
+from ..common import StoredParameters
 from ..rlwe import Lattice, variance
 
 ACCUMULATORS = ("ginx", "ap")
@@ -45,7 +46,7 @@ class Noise(NamedTuple):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Parameters:
+class Parameters(StoredParameters):
     """The defaults are the preset `std128`. The paper's symbols are in brackets.
 
     A bit is an LWE ciphertext of `dimension` (n) modulo `modulus` (q), a power of two up to 2N.
@@ -227,11 +228,6 @@ class Parameters:
             for name in names
         }
         return cls(**stored, allow_insecure=allow_insecure)
-
-    def require_equal(self, other: "Parameters") -> None:
-        for name, ours in self.fields().items():
-            if ours != (theirs := other.fields()[name]):
-                raise MismatchError(f"The parameters differ: {name} is {ours} against {theirs}.")
 
 
 _OPTIONAL = ("digits", "switching_bits", "switching_digits")

@@ -6,26 +6,18 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from ... import files
 from ...container import Reader, Writer
 from ...errors import InputError, MismatchError
 from ...kernels import Array
 from ...kernels import paillier as kernels
 from ...kernels.wide import from_words, to_words, wide_reduce, words_for
+from ..common import StoredCiphertext
 from . import encoder, linear
 from .encoder import Fixed
+from .parameters import Parameters
 
 if TYPE_CHECKING:
     from .keys import PublicKey
-
-_MAX_AXES = 32
-
-
-def read_shape(reader: Reader) -> tuple[int, ...]:
-    shape = reader.integers("shape")
-    if len(shape) > _MAX_AXES or math.prod(filter(None, shape)) >> 40:
-        raise reader.error("its shape is too large")
-    return shape
 
 
 def _common_shape(first: tuple[int, ...], second: tuple[int, ...]) -> tuple[int, ...]:
@@ -36,14 +28,14 @@ def _common_shape(first: tuple[int, ...], second: tuple[int, ...]) -> tuple[int,
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class Ciphertext:
+class Ciphertext(StoredCiphertext["PublicKey"]):
     """One ciphertext a value. Each hides an integer of magnitude at most `bound`, which stands for
     itself over 2^`fraction_bits`. An operation whose result could outgrow the key raises.
 
     Plaintext operands count as public: their magnitude enters the result's bound.
     """
 
-    KIND = "Paillier ciphertext"
+    KIND, PARAMETERS = "Paillier ciphertext", Parameters
     __array_ufunc__ = None  # So that `array * x` comes here.
 
     key: "PublicKey"
@@ -201,15 +193,13 @@ class Ciphertext:
         values = (low + high * self.key.n for low, high in zip(digits, digits, strict=True))
         return encoder.object_array(values, self.shape)[()]
 
-    def write(self, writer: Writer) -> Writer:
-        writer.fields |= {"key": self.key.identity, "shape": self.shape}
+    def _write(self, writer: Writer) -> Writer:
         writer.fields |= {"bound": self.bound, "fraction_bits": self.fraction_bits}
         return writer.put_bytes("digits", self.digits.astype("<u8").tobytes())
 
     @classmethod
-    def read(cls, reader: Reader, key: "PublicKey") -> Self:
-        key.require_identity(reader.field("key", str))
-        shape = (*read_shape(reader), 2, key.parameters.words)
+    def _read(cls, reader: Reader, key: "PublicKey", shape: tuple[int, ...]) -> Self:
+        shape = (*shape, 2, key.parameters.words)
         digits = np.frombuffer(reader.get_bytes("digits", 8 * math.prod(shape)), "<u8")
         if max(from_words(digits.reshape(-1, shape[-1])), default=0) >= key.n:
             raise reader.error("it holds a digit that is not below n")
@@ -219,17 +209,3 @@ class Ciphertext:
             bound=reader.integer("bound", 0, key.parameters.max_value),
             fraction_bits=reader.integer("fraction_bits", 0, 1 << 20),
         )
-
-    def to_bytes(self) -> bytes:
-        return self.write(Writer(self.KIND)).to_bytes()
-
-    def save(self, path: files.PathLike) -> None:
-        files.write_bytes(path, self.to_bytes())
-
-    @classmethod
-    def from_bytes(cls, content: bytes, key: "PublicKey") -> Self:
-        return cls.read(Reader(content, cls.KIND), key)
-
-    @classmethod
-    def load(cls, path: files.PathLike, key: "PublicKey") -> Self:
-        return cls.read(Reader.load(path, cls.KIND), key)

@@ -1,18 +1,16 @@
 """Paillier's keys: generation, encryption, decryption and storage."""
 
-import hashlib
 import itertools
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, Self
 
 import gmpy2
 import numpy as np
 
 from ...container import Reader, Writer
-from ...errors import InputError, MismatchError, ParameterError
+from ...errors import InputError, ParameterError
 from ...kernels import Array, Kernel
 from ...kernels import paillier as kernels
 from ...kernels.paillier import Row
@@ -21,7 +19,7 @@ from ...kernels.shares import share_generate
 from ...kernels.wide import from_words, to_words, words_for
 from ...numbers import integer, is_prime
 from ...ring.sampling import Source, Stream
-from ..rlwe.stored import StoredKey
+from ..common import PublicIdentity, Randomness, StoredKey
 from . import encoder
 from .ciphertext import Ciphertext
 from .encoder import Fixed
@@ -57,7 +55,7 @@ class _Key(StoredKey[Parameters]):
         return Ciphertext(key=public, digits=digits, bound=bound, fraction_bits=plain.fraction_bits)
 
 
-class PublicKey(_Key):
+class PublicKey(_Key, PublicIdentity):
     """The modulus `n`, and the `base` h_s of every ciphertext's randomness. It cannot decrypt."""
 
     KIND = "Paillier public key"
@@ -75,17 +73,8 @@ class PublicKey(_Key):
     def __repr__(self) -> str:
         return f"<Paillier public key {self.identity}: {self.parameters.bits} bits>"
 
-    @cached_property
-    def identity(self) -> str:
-        """A fingerprint of n, which every ciphertext under this key carries."""
-        return hashlib.sha256(self.modulus.tobytes()).hexdigest()[:16]
-
-    def require_identity(self, identity: str) -> None:
-        if identity != self.identity:
-            raise MismatchError(f"The keys differ: {self.identity} against {identity:.32}.")
-
-    def require_same(self, other: "PublicKey") -> None:
-        self.require_identity(other.identity)
+    def _distinctive(self) -> bytes:
+        return bytes(self.modulus)
 
     def seeded(self, stream: Stream) -> "PublicKey":
         """The same key with its randomness drawn from `stream`, for repeatable runs."""
@@ -232,7 +221,9 @@ def _random_primes(stream: Stream, bits: int) -> Iterator[int]:
             yield candidate
 
 
-def _checked_primes(parameters: Parameters, primes: Sequence[int]) -> tuple[int, int]:
+def _checked_primes(
+    parameters: Parameters, primes: Sequence[int], allow_insecure: bool = False
+) -> tuple[int, int]:
     if not isinstance(primes, Sequence) or len(primes) != 2:
         raise ParameterError("primes must be a pair, p and q.")
     p, q = sorted(integer("A prime", prime) for prime in primes)
@@ -242,7 +233,7 @@ def _checked_primes(parameters: Parameters, primes: Sequence[int]) -> tuple[int,
         raise ParameterError(
             f"primes must be two different primes of {half} bits whose product has {2 * half}."
         )
-    if not (_are_djn(p, q) or parameters.allow_insecure):
+    if not (_are_djn(p, q) or parameters.allow_insecure or allow_insecure):
         raise ParameterError(
             "Encryption with short exponents is proven secure only if p and q are 3 modulo 4, and "
             "gcd(p - 1, q - 1) = 2. These primes are not so. To use them without that proof, "
@@ -252,29 +243,27 @@ def _checked_primes(parameters: Parameters, primes: Sequence[int]) -> tuple[int,
 
 
 def keygen(
-    parameters: Parameters, *, seed: int | None = None, primes: Sequence[int] | None = None
+    parameters: Parameters,
+    *,
+    seed: int | None = None,
+    primes: Sequence[int] | None = None,
+    allow_insecure: bool = False,
 ) -> Keys:
     """Make a key pair. `primes` takes another library's p and q.
 
     With a `seed`, the keys and their later encryptions are the same on every run and backend, so
     they are for experiments only.
+    `allow_insecure` permits primes outside the proof of security.
     """
-    if not isinstance(parameters, Parameters):
-        raise ParameterError(
-            f'Expected paillier.Parameters, such as paillier.PRESETS["n2048"], not {parameters!r}.'
-        )
-    root = Stream.root(seed).derive("paillier", parameters.bits)
+    randomness = Randomness(Parameters, parameters, "n2048", seed)
+    root = randomness.root
     if primes is None:
         candidates = _random_primes(root.derive("primes"), parameters.bits // 2)
         primes = next(pair for pair in itertools.pairwise(candidates) if _are_djn(*pair))
-    p, q = _checked_primes(parameters, primes)
+    p, q = _checked_primes(parameters, primes, allow_insecure)
     n = p * q
     draws = (root.derive("base", i).read(parameters.bits // 4) for i in itertools.count())
     x = next(x for x in map(int.from_bytes, draws) if math.gcd(x, n) == 1)
-
-    def source(label: str) -> Source:
-        return Source(None if seed is None else root.derive(label))
-
     base = int(gmpy2.powmod(-x * x % n, n, n * n))
-    public = PublicKey(parameters, n, base, source("public encryption"))
-    return Keys(SecretKey(p, q, public, source("secret encryption")), public)
+    public = PublicKey(parameters, n, base, randomness.source("public encryption"))
+    return Keys(SecretKey(p, q, public, randomness.source("secret encryption")), public)

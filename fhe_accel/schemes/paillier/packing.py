@@ -11,8 +11,9 @@ from ...container import Reader, Writer
 from ...errors import InputError, MismatchError, RangeError
 from ...kernels import Array
 from ...kernels.paillier import paillier_add, paillier_add_plain, paillier_shift
+from ..common import read_shape
 from . import encoder
-from .ciphertext import Ciphertext, read_shape
+from .ciphertext import Ciphertext
 
 if TYPE_CHECKING:
     from .keys import PublicKey

@@ -10,6 +10,7 @@ from ...container import Reader
 from ...errors import ParameterError, RangeError
 from ...kernels.wide import words_for
 from ...numbers import integer
+from ..common import StoredParameters
 
 MIN_BITS, SECURE_BITS, MAX_BITS = 64, 2048, 8192
 _STRENGTHS = {1024: 80, 2048: 112, 3072: 128, 7680: 192}
@@ -36,7 +37,7 @@ class KeySizes(NamedTuple):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Parameters:
+class Parameters(StoredParameters):
     """A modulus n of `bits` bits. Paillier has no noise, so decryption never fails by chance.
 
     >>> Parameters(bits=3072).security.strength, Parameters(bits=3072).buckets(180)
@@ -84,7 +85,6 @@ class Parameters:
         return (self.bits - 1) // integer("width", width, 1)
 
     def fields(self) -> dict[str, Any]:
-        """What a container stores of these parameters."""
         return {"bits": self.bits}
 
     @classmethod

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from fractions import Fraction
 
 from ...kernels import Basis
+from ...kernels.rns import digit_runs
 from ...ring.sampling import ERROR_VARIANCE, TERNARY_VARIANCE
 from ...ring.security import Security
 
@@ -30,8 +31,8 @@ class Lattice:
         return Security.of(self.degree, self.extended.product)
 
     def digits(self, limbs: int | None = None) -> list[Basis]:
-        basis, size = self.basis[:limbs], self.digit_limbs
-        return [basis[start : start + size] for start in range(0, len(basis), size)]
+        basis = self.basis[:limbs]
+        return [basis[run] for run in digit_runs(len(basis), self.digit_limbs)]
 
     def rounding_variance(self, dropped: int) -> float:
         """Of the phase error that dividing out `dropped` limbs adds."""

@@ -15,7 +15,7 @@ from ...errors import Error, InputError, MismatchError, RangeError
 from ...kernels import Array
 from ...numbers import is_power_of_two
 from ...ring.values import integer_array
-from ..rlwe.stored import StoredCiphertext
+from ..common import StoredCiphertext
 from . import arithmetic, digits
 from .block import Block, Function, extremes, product_range
 from .digits import Number

@@ -1,6 +1,5 @@
 """TFHE's keys: generation, encryption, decryption and storage."""
 
-import json
 import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
@@ -10,18 +9,18 @@ import numpy as np
 
 from ... import kernels
 from ...container import Reader, Writer
-from ...errors import InputError, NoiseError, ParameterError
+from ...errors import InputError, NoiseError
 from ...kernels import Array
 from ...kernels.gadget import multiply_monomial
 from ...kernels.lwe import extract_sample
 from ...kernels.placeholder import has_values
 from ...kernels.torus import TORUS
 from ...numbers import integer
-from ...ring.sampling import TERNARY_VARIANCE, Source, Stream
+from ...ring.sampling import TERNARY_VARIANCE, Source
 from ...ring.values import first_outside, integer_array
 from .. import rlwe
+from ..common import PublicIdentity, Randomness, StoredKey, require_memory
 from ..rlwe.lwe import LweSecret
-from ..rlwe.stored import PublicIdentity, StoredKey, require_memory
 from . import digits
 from .block import words_of
 from .bootstrapping import BootstrappingKey, encrypt_in_ring, times_small
@@ -205,26 +204,18 @@ def keygen(
     With a `seed`, the keys and their later encryptions are the same on every run and backend, so
     they are for experiments only.
     """
-    if not isinstance(parameters, Parameters):
-        raise ParameterError(
-            f'Expected tfhe.Parameters, such as tfhe.PRESETS["4bit"], not {parameters!r}.'
-        )
+    randomness = Randomness(Parameters, parameters, "4bit", seed)
     parameters.require_secure(allow_insecure or parameters.allow_insecure)
     _require_memory(parameters)
-    # Two parameter sets under one seed must not share masks and errors.
-    root = Stream.root(seed).derive("tfhe", json.dumps(parameters.fields()))
+    root = randomness.root
     secret = LweSecret(
         root.derive("secret").below(2, (parameters.dimension,)), parameters.noise_log2
     )
     ring = root.derive("ring").below(2, (parameters.degree,)).astype(np.int8)
     zero = np.zeros((1, parameters.degree), np.uint32)
-
-    def source(label: str) -> Source:
-        return Source(None if seed is None else root.derive(label))
-
     public = PublicKey(
         encrypt_in_ring(parameters, ring, zero, root.derive("public key")),
         BootstrappingKey.generate(parameters, secret, ring, root.derive("bootstrapping")),
-        source("public encryption"),
+        randomness.source("public encryption"),
     )
-    return Keys(SecretKey(secret, public, source("secret encryption")), public)
+    return Keys(SecretKey(secret, public, randomness.source("secret encryption")), public)

@@ -8,12 +8,13 @@ from types import MappingProxyType
 from typing import Any, NamedTuple
 
 from ...container import Reader
-from ...errors import MismatchError, ParameterError
+from ...errors import ParameterError
 from ...kernels.gadget import Gadget
 from ...kernels.torus import TORUS, Bootstrapping
 from ...numbers import integer
 from ...ring.ring import checked_degree
 from ...ring.security import BinarySecurity
+from ..common import StoredParameters
 from ..rlwe import variance
 
 _MAX_DIMENSION = 4096
@@ -40,7 +41,7 @@ class Noise(NamedTuple):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Parameters:
+class Parameters(StoredParameters):
     """The defaults are the preset `4bit`. The paper's symbols are in brackets.
 
     A table has `bits` (P) of input, beneath a padding bit. A sample has a binary secret of
@@ -210,7 +211,6 @@ class Parameters:
         )
 
     def fields(self) -> dict[str, Any]:
-        """What a container stores of these parameters."""
         return {entry.name: getattr(self, entry.name) for entry in fields(self) if entry.compare}
 
     @classmethod
@@ -218,11 +218,6 @@ class Parameters:
         kinds = {entry.name: type(entry.default) for entry in fields(cls) if entry.compare}
         stored: dict[str, Any] = {name: reader.field(name, kind) for name, kind in kinds.items()}
         return cls(**stored, allow_insecure=allow_insecure)
-
-    def require_equal(self, other: "Parameters") -> None:
-        for name, ours in self.fields().items():
-            if ours != (theirs := other.fields()[name]):
-                raise MismatchError(f"The parameters differ: {name} is {ours} against {theirs}.")
 
 
 def _paper() -> Parameters:

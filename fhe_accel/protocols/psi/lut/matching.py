@@ -9,6 +9,7 @@ from typing import Any
 
 from .... import progress
 from ....errors import InputError
+from ..figures import Figures, counts
 from ..local import Exchange
 from . import estimate
 from .hashing import checked_items
@@ -21,25 +22,9 @@ _DECIMAL = re.compile(rb"0|[1-9][0-9]{0,18}")
 
 
 @dataclass(frozen=True, kw_only=True)
-class Report:
-    """The default protocol's figures (docs/psi.md), and how far the replies may leak."""
-
-    matches: int
-    matching_rows: int
-    sender_items: int
-    sender_duplicates: int
-    sender_skipped: int
-    receiver_items: int
-    receiver_duplicates: int
-    receiver_skipped: int
-    bytes_to_sender: int
-    bytes_to_receiver: int
-    offline_seconds: float
-    online_seconds: float
-    false_positive_log2: float
-    error_log2: float
+class Report(Figures):
+    #: How far the replies may leak.
     leakage_log2: float
-    transcript_sha256: str
     parameters: Parameters
 
     def as_dict(self) -> dict[str, Any]:
@@ -120,12 +105,8 @@ def match_keys(
     return positions, Report(
         matches=len(common),
         matching_rows=len(positions),
-        sender_items=len(ours),
-        sender_duplicates=len(sender) - sender.count(b"") - len(ours),
-        sender_skipped=sender.count(b""),
-        receiver_items=len(theirs),
-        receiver_duplicates=len(receiver) - receiver.count(b"") - len(theirs),
-        receiver_skipped=receiver.count(b""),
+        **counts("sender", sender, len(ours)),
+        **counts("receiver", receiver, len(theirs)),
         bytes_to_sender=exchange.bytes_to_sender,
         bytes_to_receiver=exchange.bytes_to_receiver,
         offline_seconds=exchange.offline_seconds,

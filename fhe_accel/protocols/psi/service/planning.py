@@ -50,7 +50,7 @@ class Plan:
     parameters: Parameters
 
     def as_dict(self) -> dict[str, Any]:
-        parameters = {**self.parameters.encryption.fields(), **self.parameters.shape()}
+        parameters = self.parameters.fields()
         return {**asdict(self), "parameters": parameters}
 
 

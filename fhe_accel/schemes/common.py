@@ -1,23 +1,63 @@
-"""What the lattice schemes do alike: storage, and telling one key from another."""
+"""What the schemes do alike: storage, seeding, and telling one key from another."""
 
 import hashlib
+import json
 import math
 import os
 from functools import cached_property
 from typing import Any, ClassVar, Generic, Self, TypeVar
 
-from ... import files, kernels
-from ...container import Reader, Writer
-from ...errors import InputError, MismatchError, ParameterError
-from .keys import Seeded
+from .. import files, kernels
+from ..container import Reader, Writer
+from ..errors import InputError, MismatchError, ParameterError
+from ..ring.sampling import Source, Stream
+from .rlwe import Seeded
 
-#: A scheme's parameters, which have `fields`, `read` and `require_equal`.
-P = TypeVar("P", bound=Any)
+P = TypeVar("P", bound="StoredParameters")
 #: A scheme's public key.
 K = TypeVar("K", bound=Any)
 
-_MAX_AXES = 32
+#: NumPy takes 64 axes, and the kernels add some of their own.
+_MAX_AXES = 56
 _MAX_ENTRIES = 1 << 40
+
+
+class StoredParameters:
+    def fields(self) -> dict[str, Any]:
+        """What a container stores of these parameters."""
+        raise NotImplementedError
+
+    @classmethod
+    def read(cls, reader: Reader, *, allow_insecure: bool) -> Self:
+        raise NotImplementedError
+
+    def _defining(self) -> dict[str, Any]:
+        """The fields in which two sets must agree for their keys to be interchangeable."""
+        return self.fields()
+
+    def require_equal(self, other: "StoredParameters") -> None:
+        for name, ours in self._defining().items():
+            if ours != (theirs := other._defining()[name]):
+                raise MismatchError(f"The parameters differ: {name} is {ours} against {theirs}.")
+
+
+class Randomness:
+    """What one call of a scheme's `keygen` draws on. It checks the parameters' type first."""
+
+    def __init__(self, kind: type[P], parameters: P, preset: str, seed: int | None) -> None:
+        scheme = kind.__module__.split(".")[-2]
+        if not isinstance(parameters, kind):
+            raise ParameterError(
+                f'Expected {scheme}.Parameters, such as {scheme}.PRESETS["{preset}"], '
+                f"not {parameters!r}."
+            )
+        # Two parameter sets under one seed must not share masks and errors.
+        self.root = Stream.root(seed).derive(scheme, json.dumps(parameters._defining()))
+        self._is_seeded = seed is not None
+
+    def source(self, label: str) -> Source:
+        """For a key's later encryptions. Without a seed, each comes from the operating system."""
+        return Source(self.root.derive(label) if self._is_seeded else None)
 
 
 class StoredKey(Generic[P]):
@@ -52,16 +92,19 @@ class StoredKey(Generic[P]):
 
 
 class PublicIdentity:
-    """For a public key, whose `_encryption` is an RLWE encryption of zero."""
+    """For a public key."""
 
     parameters: Any
     _encryption: Seeded
 
+    def _distinctive(self) -> bytes:
+        """By default, the key's RLWE encryption of zero."""
+        return self._encryption.seed + self._encryption.body.astype("<u8").tobytes()
+
     @cached_property
     def identity(self) -> str:
         """A fingerprint, which every ciphertext under this key carries."""
-        body = self._encryption.body.astype("<u8").tobytes()
-        return hashlib.sha256(self._encryption.seed + body).hexdigest()[:16]
+        return hashlib.sha256(self._distinctive()).hexdigest()[:16]
 
     def require_identity(self, identity: str) -> None:
         if identity != self.identity:
@@ -87,8 +130,9 @@ class StoredCiphertext(Generic[K]):
         raise NotImplementedError
 
     def to_bytes(self: Any) -> bytes:
-        fields = self.key.parameters.fields()
-        writer = Writer(self.KIND, **fields, key=self.key.identity, shape=list(self.shape))
+        writer = Writer(
+            self.KIND, **self.key.parameters.fields(), key=self.key.identity, shape=list(self.shape)
+        )
         content: bytes = self._write(writer).to_bytes()
         return content
 
@@ -111,10 +155,22 @@ class StoredCiphertext(Generic[K]):
             raise InputError(f"A {cls.KIND} is loaded under its own key, not {key!r:.60}.")
         key.parameters.require_equal(cls.PARAMETERS.read(reader, allow_insecure=True))
         key.require_identity(reader.field("key", str))
-        shape = reader.integers("shape")
-        if len(shape) > _MAX_AXES or math.prod(size or 1 for size in shape) > _MAX_ENTRIES:
-            raise reader.error("its shape is too large")
-        return cls._read(reader, key, shape)
+        return cls._read(reader, key, read_shape(reader))
+
+
+def read_shape(reader: Reader) -> tuple[int, ...]:
+    shape = reader.integers("shape")
+    if len(shape) > _MAX_AXES or math.prod(filter(None, shape)) > _MAX_ENTRIES:
+        raise reader.error("its shape is too large")
+    return shape
+
+
+def read_exponents(reader: Reader, degree: int) -> tuple[int, ...]:
+    """Those of a key's substitutions."""
+    exponents = reader.integers("substitutions")
+    if len(set(exponents)) < len(exponents) or any(g % 2 == 0 or g > 2 * degree for g in exponents):
+        raise reader.error("its substitutions are not distinct odd exponents")
+    return exponents
 
 
 def require_memory(needed: int, remedy: str) -> None:
