@@ -6,8 +6,12 @@ from amaranth import Cat, Module
 from amaranth.back import rtlil
 from amaranth.hdl._nir import CombinationalCycle
 from amaranth.lib import wiring
+from support import require
 
+import fhe_accel as fa
 from fhe_accel import hdl
+from fhe_accel.backends.rtl import cocotb
+from fhe_accel.backends.rtl.design import to_verilog
 from fhe_accel.backends.rtl.elaboration import to_rtlil
 from fhe_accel.hdl.streams import Fifo
 
@@ -44,3 +48,13 @@ def test_a_combinational_loop_is_refused(function):
 
 def test_a_chain_through_one_cell_is_no_loop():
     assert "$not" in to_rtlil("top", Feedback(lambda x: ~Cat(0, x[:3])))
+
+
+def test_a_design_that_keeps_its_modules_runs_on_icarus(monkeypatch):
+    monkeypatch.setattr(cocotb, "_LARGEST_FLAT", 0)
+    ring, core = fa.Ring(4, [17]), fa.lab.core("ntt_fused", width=6, fusion=1)
+    design = core.unit(degree=4).design
+    assert to_verilog(design.name, design.rtlil, flat=False).count("endmodule") > 1
+    with fa.use_backend(require("rtl:icarus"), cores={"ntt": core}, check=True) as run:
+        ring.ntt(ring.random(seed=1))
+    assert list(run.report().units) == ["ntt_fused"]

@@ -23,6 +23,9 @@ from .design import BENCH, HARNESS, Design, to_verilog
 from .simulator import Outcome, Simulator
 
 _SHELL = "fhe_accel_shell"
+#: A design with more bytes of RTLIL keeps its modules. Icarus finds a name by walking its whole
+#: module, so the time to compile a flat design grows with the square of its size.
+_LARGEST_FLAT = 1 << 24
 
 
 def _libpython() -> str:
@@ -88,10 +91,11 @@ class _Cocotb(Simulator):
     def _build(self) -> Path:
         design = self.design
         memory = f"`define MEMORY {design.ports.memory}\n" if design.ports.memory else ""
+        core = design.shell or design.rtlil
         sources = {
             "shell.v": memory + (HARNESS / "shell.v").read_text(),
             "bench.v": to_verilog(BENCH, design.bench_rtlil),
-            "core.v": to_verilog(design.name, design.shell or design.rtlil),
+            "core.v": to_verilog(design.name, core, flat=len(core) <= _LARGEST_FLAT),
         }
         ports = ("command", "operand", "result")
         parameters = {port.upper(): len(getattr(design.bench, port)) for port in ports}

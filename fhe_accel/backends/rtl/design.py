@@ -28,10 +28,11 @@ def identifier(what: str, name: str) -> str:
     return name
 
 
-def to_verilog(name: str, text: str) -> str:
-    """One flat Verilog-2005 module from the RTLIL of module `name`."""
+def to_verilog(name: str, text: str, *, flat: bool = True) -> str:
+    """Verilog-2005 from the RTLIL of module `name`: one module, unless it is not to be `flat`."""
     # A full `proc` leaves no combinational `always` block, which some simulators skip at time 0.
-    commands = ["read_rtlil design.il", "proc -norom", "flatten", "opt_clean", "memory_collect"]
+    commands = ["read_rtlil design.il", "proc -norom", *["flatten"] * flat]
+    commands += ["opt_clean", "memory_collect"]
     commands += [f"hierarchy -top {name}", "write_verilog -noattr design.v"]
 
     def build(folder: Path) -> None:
