@@ -148,6 +148,11 @@ def test_the_symmetric_configuration_gives_the_same_bits():
     check_tiny_run(require("rtl:icarus"), Fhew(**SMALLEST, symmetric=True))
 
 
+@pytest.mark.full
+def test_four_chains_give_the_same_bits():
+    check_tiny_run(require("rtl:icarus"), Fhew(**SMALLEST, chains=4))
+
+
 def test_the_papers_two_configurations_have_equal_throughput_in_the_model():
     parameters = fhew.PRESETS["paper-std192"]
     keys = np.broadcast_to(np.uint64(0), (20, 2, 23, 6, 2, 1, 2048))

@@ -9,10 +9,12 @@ from fhe_accel import lab
 from fhe_accel.accelerators.fhew import Fhew
 from fhe_accel.experiments.fhew import accumulation, area
 from fhe_accel.kernels.gadget import external_product, substitution
+from fhe_accel.kernels.rotation import accumulate_ap
 from fhe_accel.protocols.psi import lut
 from fhe_accel.schemes import fhew
 
 pytestmark = pytest.mark.full
+PAPER = Fhew.paper()
 
 
 def test_a_std128_ap_accumulation_is_bit_identical_and_as_fast_as_the_papers():
@@ -24,10 +26,10 @@ def test_a_std128_ap_accumulation_is_bit_identical_and_as_fast_as_the_papers():
     assert modelled == pytest.approx(cycles, rel=0.001)
 
 
-def on_the_papers_machine(program):
-    with fa.use_backend("rtl", accelerator=Fhew.paper(), check=True, trace=True) as run:
+def on_the_papers_machine(program, machine=PAPER):
+    with fa.use_backend("rtl", accelerator=machine, check=True, trace=True) as run:
         result = program()
-    modelled = lab.model(run.trace, accelerator=Fhew.paper()).cycles
+    modelled = lab.model(run.trace, accelerator=machine).cycles
     print(f"{run.cycles:,} cycles, {modelled:,} by the model, on the host: {run.host_kernels}")
     assert modelled == pytest.approx(run.cycles, rel=0.02)
     return result
@@ -57,6 +59,16 @@ def test_a_ginx_accumulation_on_the_std128_ring():
     keys = fhew.keygen(short, seed=1)
     x = keys.secret.encrypt(np.arange(12) % 2)
     on_the_papers_machine(lambda: keys.public.bootstrapping.accumulate(x.parts))
+
+
+def test_the_tuned_machine_accumulates_as_modelled_on_the_std128_ap_ring():
+    parameters = fhew.PRESETS["paper-std128-ap"]
+    ring = fa.Ring(parameters.degree, parameters.lattice.basis.moduli)
+    keys = ring.random(8, *accumulation.key_shape(parameters)[1:-2], seed=1)
+    lwe = np.random.default_rng(1).integers(0, parameters.modulus, (12, 1, 9), np.uint32)
+    on_the_papers_machine(
+        lambda: accumulate_ap(parameters.gadget, lwe, keys, parameters.modulus, 1), Fhew.tuned()
+    )
 
 
 def test_the_pipelined_ntt_is_smaller_than_the_symmetric_one():

@@ -17,6 +17,41 @@
 // CXXRTL forces every operation inline, and leaving that to the compiler halves a build. The
 // standard headers that it uses come first, because some of their functions need the attribute.
 #define __always_inline__ __unused__
+#include <cxxrtl/cxxrtl.h>
+
+// CXXRTL adds 32 bits at a time and compares to find each carry. Up to 128 bits, the CPU can.
+namespace cxxrtl_yosys {
+using Wide = unsigned __int128;
+
+template <size_t Bits> static inline Wide widened(const value<Bits> &x) {
+    Wide result = 0;
+#pragma GCC unroll 4
+    for (size_t n = 0; n < std::min<size_t>(x.chunks, 4); n++) result |= Wide(x.data[n]) << 32 * n;
+    return result;
+}
+
+template <size_t Bits> static inline value<Bits> narrowed(Wide x) {
+    value<Bits> result;
+#pragma GCC unroll 4
+    for (size_t n = 0; n < result.chunks; n++) result.data[n] = uint32_t(x >> 32 * n);
+    result.data[result.chunks - 1] &= result.msb_mask;
+    return result;
+}
+
+#define NATIVE(cell, op)                                                        \
+    template <size_t Y, size_t A, size_t B>                                     \
+    inline value<Y> native_##cell(const value<A> &a, const value<B> &b) {       \
+        if constexpr (Y > 32 && Y <= 128) return narrowed<Y>(widened(a) op widened(b)); \
+        else return cell<Y>(a, b);                                              \
+    }
+NATIVE(add_uu, +)
+NATIVE(sub_uu, -)
+NATIVE(mul_uu, *)
+}  // namespace cxxrtl_yosys
+
+#define add_uu native_add_uu
+#define sub_uu native_sub_uu
+#define mul_uu native_mul_uu
 #include "design.cpp"
 #undef __always_inline__
 
