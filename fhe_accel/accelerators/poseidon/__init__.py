@@ -39,7 +39,7 @@ class Poseidon(Accelerator):
 
     @classmethod
     def tuned(cls) -> "Poseidon":
-        """The paper's operators with twice the slots and tables, so that they seldom wait for HBM."""
+        """The paper's operators with twice the slots and tables, so they seldom wait for HBM."""
         return cls(lanes=512, fusion=3, slots=64, tables=2)
 
     def circuit(self) -> DrivenUnit:
