@@ -14,6 +14,7 @@ from typing import Any, Self
 
 from ... import hdl
 from ...errors import InputError, ParameterError
+from ...hdl.nvme_tfhe import GoldilocksMul
 from ...hdl.ports import Flat, Ports
 from ...hdl.rules import RuleError
 from .design import Design, identifier
@@ -29,6 +30,7 @@ _HELD_TO_TIMING = (
     hdl.SpecialMul,
     hdl.Ntt,
     hdl.FusedNtt,
+    GoldilocksMul,
 )
 
 
