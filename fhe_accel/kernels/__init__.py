@@ -2,7 +2,7 @@
 
 from .basis import Array, Basis
 from .curve import blake2b, curve_lift, curve_multiply
-from .dispatch import KERNELS, Backend, Kernel, activate, active_backend
+from .dispatch import KERNELS, Backend, Kernel, activate, active_backend, composite, primitive
 from .group import RISTRETTO_ORDER, ristretto_map_multiply, ristretto_multiply, sha512
 from .interpolation import from_roots, interpolate, taylor_shift
 from .polynomial import (
@@ -31,6 +31,7 @@ __all__ = [
     "automorphism",
     "blake2b",
     "combine",
+    "composite",
     "convert",
     "convert_exact",
     "curve_lift",
@@ -43,6 +44,7 @@ __all__ = [
     "multiply",
     "multiply_accumulate",
     "ntt",
+    "primitive",
     "ristretto_map_multiply",
     "ristretto_multiply",
     "scale",

@@ -15,6 +15,8 @@ from ..bits import split_words
 from ..errors import InputError
 from ..ring.values import first_outside, integer_array
 
+__all__ = ["Scoreboard", "Stimulus", "StreamSink", "StreamSource"]
+
 
 class _Stream:
     """`stalls` is the share of cycles in which this side idles. Every wait has a cycle limit."""

@@ -12,6 +12,7 @@ from ..selection import RTL_BACKENDS, Run, make_backend, running_on
 _RUN = pytest.StashKey[Run]()
 _CORES = pytest.StashKey[dict[str, Any]]()
 _USAGE = "fhe_accel_usage"
+_TOO_LARGE = "too large for a simulator"
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -95,7 +96,7 @@ def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
 def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
     for item in items:
         if item.get_closest_marker("large") and _backend_of(item) in RTL_BACKENDS:
-            item.add_marker(pytest.mark.skip(reason="too large for a simulator"))
+            item.add_marker(pytest.mark.skip(reason=_TOO_LARGE))
 
 
 @pytest.fixture(scope="session")
@@ -162,6 +163,9 @@ def pytest_terminal_summary(
             f"{name}: {sum(map(bool, cycles))} of {len(cycles)} tests reached RTL, in "
             f"{sum(cycles):,} cycles. Kernels on the host: {', '.join(host) or 'none'}."
         )
+    skipped = terminalreporter.stats.get("skipped", ())
+    if large := sum(_TOO_LARGE in str(report.longrepr) for report in skipped):
+        terminalreporter.write_line(f"Tests left out of RTL by their size: {large}.")
     for name, count in _tests_on_cores(config).items():
         outcome = f"ran in {count} tests" if count else "never ran, which fails this run"
         terminalreporter.write_line(f"The core {name} {outcome}.", red=not count)

@@ -10,6 +10,8 @@ from ..numbers import ntt_primes
 from ..ring import Ring
 from ..schemes import bfv
 
+__all__ = ["plaintexts", "polynomial_pairs", "polynomials", "residues", "rings", "vectors"]
+
 #: Vectors up to this length are drawn value by value.
 _SHORT = 16
 

@@ -12,6 +12,8 @@ from .groups import Groups
 from .integers import Integers
 from .slots import Slots
 
+__all__ = ["Reference"]
+
 
 def _words(values: Array | int, shape: tuple[int, ...]) -> Array:
     """A fresh flat `uint64` copy of the values, broadcast to `shape`."""
