@@ -8,6 +8,7 @@ from fhe_accel import lab
 from fhe_accel.accelerators.nvme_tfhe import NvmeTfhe
 from fhe_accel.experiments.nvme_tfhe.machine import PARAMETERS
 from fhe_accel.experiments.nvme_tfhe.times import one_cmux
+from fhe_accel.kernels.lwe import lwe_key_switch
 from fhe_accel.kernels.torus import programmable_bootstrap
 from fhe_accel.numbers import GOLDILOCKS
 
@@ -36,6 +37,23 @@ def test_a_bootstrap_of_four_cmuxes_follows_the_model(name):
         programmable_bootstrap(PARAMETERS.layout, x, vector, keys, switching_key)
     print(f"{name}: {run.cycles:,} cycles")
     assert lab.model(run.trace, accelerator=MACHINES[name]).cycles == run.cycles
+
+
+def test_the_whole_key_switch_follows_the_model():
+    generator, degree, length = (
+        np.random.default_rng(1),
+        PARAMETERS.degree,
+        PARAMETERS.dimension + 1,
+    )
+    x = generator.integers(0, 2**32, (1, degree + 1), np.uint32)
+    key = generator.integers(
+        0, 2**32, (degree, PARAMETERS.switching_digits, 1, 1, length), np.uint32
+    )
+    with fa.use_backend("rtl", accelerator=NvmeTfhe.paper(), check=True, trace=True) as run:
+        lwe_key_switch(PARAMETERS.layout.switching, x, key)
+    print(f"key switch: {run.cycles:,} cycles")
+    assert run.host_kernels == []
+    assert lab.model(run.trace, accelerator=NvmeTfhe.paper()).cycles == run.cycles
 
 
 def test_every_operation_is_right_at_the_papers_width():
