@@ -16,6 +16,7 @@ mod pointwise;
 mod rns;
 mod slots;
 mod spectral;
+mod weighted;
 mod workers;
 
 use pyo3::exceptions::{PyRuntimeError, PyValueError};

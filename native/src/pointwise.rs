@@ -230,7 +230,7 @@ fn dot_vectors<L: Products, B: Operand<u32>, const TERMS: usize>(
 
 /// The full reduction of any 64-bit sums modulo `q < 2^30`.
 #[inline(always)]
-pub fn reduce_sum<L: Products>(l: L, q: u64) -> impl Fn(L::Sum) -> L::Vector {
+fn reduce_sum<L: Products>(l: L, q: u64) -> impl Fn(L::Sum) -> L::Vector {
     let (one, carry) = (l.factor(1, q), l.factor((1 << 32) % q, q));
     let (twice_q, q) = (l.splat(2 * q as u32), l.splat(q as u32));
     #[inline(always)]

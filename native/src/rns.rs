@@ -5,13 +5,11 @@ use pyo3::prelude::*;
 use crate::arrays::require;
 use crate::lanes::{Path, Word};
 use crate::ntt::Table;
-use crate::pointwise::{Constant, Pointwise, dot_lazy};
+use crate::pointwise::{Pointwise, dot_lazy};
+use crate::weighted::Weighted;
 
 /// Columns converted at once, so that their digits stay in the first-level cache.
 const BLOCK: usize = 512;
-
-/// A modulus, the weights of a sum, and its offset.
-type Sum = (u64, Vec<u64>, u64);
 
 /// Scales each source limb to a digit, and then forms weighted sums of the digits.
 ///
@@ -20,16 +18,19 @@ type Sum = (u64, Vec<u64>, u64);
 #[pyclass(frozen, module = "fhe_accel.backends._native")]
 pub struct Conversion {
     digits: Vec<(u64, u64, u64)>,
-    guard: Option<Sum>,
-    targets: Vec<Sum>,
+    guard: Option<Weighted>,
+    targets: Vec<Weighted>,
 }
 
 #[pymethods]
 impl Conversion {
     #[new]
-    fn new(digits: Vec<(u64, u64, u64)>, guard: Option<Sum>, targets: Vec<Sum>) -> PyResult<Self> {
-        let sums = guard.iter().chain(&targets).map(|sum| sum.0);
-        let lazy = digits.iter().map(|digit| digit.0).chain(sums).all(u32::is_lazy);
+    fn new(
+        digits: Vec<(u64, u64, u64)>,
+        guard: Option<Weighted>,
+        targets: Vec<Weighted>,
+    ) -> PyResult<Self> {
+        let lazy = digits.iter().map(|digit| digit.0).all(u32::is_lazy);
         require(lazy && !digits.is_empty() && !targets.is_empty(), "needs moduli below 2^30")?;
         Ok(Self { digits, guard, targets })
     }
@@ -52,9 +53,13 @@ impl Scratch {
     }
 }
 
-fn weighted_sum<'a>(path: Path, sum: &Sum, rows: impl Iterator<Item = &'a [u32]>, out: &mut [u32]) {
-    let terms: Vec<_> = rows.zip(sum.1.iter().map(|&weight| Constant(weight))).collect();
-    dot_lazy(path, sum.0, &terms, sum.2, out);
+fn weighted_sum<'a>(
+    path: Path,
+    sum: &Weighted,
+    rows: impl Iterator<Item = &'a [u32]>,
+    out: &mut [u32],
+) {
+    sum.apply(path, &rows.collect::<Vec<_>>(), out);
 }
 
 impl Conversion {
@@ -139,7 +144,7 @@ impl KeySwitch<'_> {
             let key = |digit: usize| self.key[(2 * digit + part) * self.tables.len() + limb];
             let terms: Vec<_> =
                 lifted.chunks(length).enumerate().map(|(d, row)| (row, key(d))).collect();
-            dot_lazy(self.path, self.lifts[0].targets[limb].0, &terms, 0, out);
+            dot_lazy(self.path, table.q(), &terms, 0, out);
             table.transform::<u32, false>(self.path, out);
         }
     }

@@ -6,18 +6,14 @@ use crate::Engine;
 use crate::arrays::{Any, detached, require, require_rows};
 use crate::lanes::{Lanes, Products, Word, with_lanes};
 use crate::ntt::Table;
-use crate::pointwise::{Constant, Pointwise, dot_from, reduce_sum};
+use crate::pointwise::{Constant, Pointwise, dot_from};
 use crate::rns::Scratch;
+use crate::weighted::Weighted;
 
 /// Columns of a sum that are done at once, so that its shared operands stay in cache.
 const BLOCK: usize = 2048;
-/// Products below 2^60 that fit a 64-bit sum beside one residue.
-const TERMS: usize = 15;
 /// Words between rows of digits. A power-of-two stride would put them all in one cache set.
 const SKEW: usize = 80;
-
-/// A modulus, one weight a digit, and an offset.
-type Sum = (u64, Vec<u32>, u32);
 
 /// An operand row, its table, and the factor and offset that make a digit of its coefficients.
 #[derive(FromPyObject)]
@@ -25,21 +21,21 @@ struct Source(usize, Py<Table>, u64, u64);
 
 /// A result limb: the transform of a sum of the digits, plus a multiple of an operand row.
 #[derive(FromPyObject)]
-struct Target(Py<Table>, Option<Sum>, Option<(usize, u64)>);
+struct Target(Py<Table>, Option<Weighted>, Option<(usize, u64)>);
 
 /// A base conversion between inverse and forward transforms: one digit of ModUp, or a Rescale.
 #[pyclass(frozen, module = "fhe_accel.backends._native.slots")]
 pub struct Lift {
     sources: Vec<Source>,
     /// A sum that joins the digits.
-    guard: Option<Sum>,
+    guard: Option<Weighted>,
     targets: Vec<Target>,
 }
 
 #[pymethods]
 impl Lift {
     #[new]
-    fn new(sources: Vec<Source>, guard: Option<Sum>, targets: Vec<Target>) -> PyResult<Self> {
+    fn new(sources: Vec<Source>, guard: Option<Weighted>, targets: Vec<Target>) -> PyResult<Self> {
         let lift = Self { sources, guard, targets };
         require(lift.tables().all(|t| u32::is_lazy(t.q())), "needs moduli below 2^30")?;
         Ok(lift)
@@ -80,19 +76,16 @@ impl Lift {
             let path = path.for_length(length);
             with_lanes!(path, narrow, |l| add_constant(l, table.q(), *offset, digit));
         });
-        let weighted = |sum: &Sum, digits: &[&[u32]], out: &mut [u32]| {
-            with_lanes!(path.for_length(length), narrow, |l| weighted_sum(l, sum, digits, out))
-        };
         let mut digits: Vec<_> = plain.chunks(stride).map(|digit| &digit[..length]).collect();
         if let Some(sum) = &self.guard {
-            weighted(sum, &digits, &mut guard[..length]);
+            sum.apply(path, &digits, &mut guard[..length]);
             digits.push(&guard[..length]);
         }
         engine.workers.chunks(out, length, cost, |limb, out| {
             let Target(table, sum, own) = &self.targets[limb];
             let (table, q) = (table.get(), table.get().q());
             if let Some(sum) = sum {
-                weighted(sum, &digits, out);
+                sum.apply(path, &digits, out);
                 table.transform::<u32, true>(path, out);
             }
             match (sum, *own) {
@@ -111,47 +104,6 @@ fn add_constant<L: Lanes<Word = u32>>(l: L, q: u64, constant: u64, x: &mut [u32]
     let (q, constant) = (l.splat(q as u32), l.splat(constant as u32));
     for words in x.chunks_exact_mut(L::COUNT) {
         l.store(words, l.reduce(l.add(l.load(words), constant), q));
-    }
-}
-
-#[inline(always)]
-fn weighted_sum<L: Products>(l: L, sum: &Sum, digits: &[&[u32]], out: &mut [u32]) {
-    if out.len().is_multiple_of(4 * L::COUNT) {
-        weighted_vectors::<L, 4>(l, sum, digits, out)
-    } else {
-        weighted_vectors::<L, 1>(l, sum, digits, out)
-    }
-}
-
-/// Takes `WAYS` vectors at once, so that each weight is broadcast once for all of them.
-#[inline(always)]
-fn weighted_vectors<L: Products, const WAYS: usize>(
-    l: L,
-    (q, weights, offset): &Sum,
-    digits: &[&[u32]],
-    out: &mut [u32],
-) {
-    let reduce = reduce_sum(l, *q);
-    for (number, out) in out.chunks_exact_mut(WAYS * L::COUNT).enumerate() {
-        let mut totals = [l.splat(*offset); WAYS];
-        for (digits, weights) in digits.chunks(TERMS).zip(weights.chunks(TERMS)) {
-            let mut sums = [l.widen(totals[0]); WAYS];
-            for way in 1..WAYS {
-                sums[way] = l.widen(totals[way]);
-            }
-            for (digit, &weight) in digits.iter().zip(weights) {
-                let words = &digit[number * WAYS * L::COUNT..][..WAYS * L::COUNT];
-                for (way, sum) in sums.iter_mut().enumerate() {
-                    *sum = l.mul_add(*sum, l.load(&words[way * L::COUNT..]), l.splat(weight));
-                }
-            }
-            for (total, sum) in totals.iter_mut().zip(sums) {
-                *total = reduce(sum);
-            }
-        }
-        for (words, total) in out.chunks_exact_mut(L::COUNT).zip(totals) {
-            l.store(words, total);
-        }
     }
 }
 

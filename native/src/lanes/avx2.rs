@@ -60,6 +60,12 @@ impl Products for Narrow {
     type Sum = [V; 2];
 
     intrinsics! {
+        fn montgomery(sum: [V; 2], q: V, inverse: V) -> V {
+            let even = _mm256_add_epi64(sum[0], _mm256_mul_epu32(_mm256_mul_epu32(sum[0], inverse), q));
+            let odd = _mm256_add_epi64(sum[1], _mm256_mul_epu32(_mm256_mul_epu32(sum[1], inverse), q));
+            _mm256_blend_epi32::<ODD>(_mm256_shuffle_epi32::<DOWN>(even), odd)
+        }
+        fn and(a: V, b: V) -> V { _mm256_and_si256(a, b) }
         fn permute(x: V, places: V) -> V { _mm256_permutevar8x32_epi32(x, places) }
         fn widen(x: V) -> [V; 2] {
             [_mm256_blend_epi32::<ODD>(x, _mm256_setzero_si256()), _mm256_srli_epi64::<32>(x)]

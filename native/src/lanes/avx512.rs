@@ -61,6 +61,12 @@ impl Products for Narrow {
     type Sum = [V; 2];
 
     intrinsics! {
+        fn montgomery(sum: [V; 2], q: V, inverse: V) -> V {
+            let even = _mm512_add_epi64(sum[0], _mm512_mul_epu32(_mm512_mul_epu32(sum[0], inverse), q));
+            let odd = _mm512_add_epi64(sum[1], _mm512_mul_epu32(_mm512_mul_epu32(sum[1], inverse), q));
+            _mm512_mask_shuffle_epi32::<DOWN>(odd, 0x5555, even)
+        }
+        fn and(a: V, b: V) -> V { _mm512_and_si512(a, b) }
         fn permute(x: V, places: V) -> V { _mm512_permutexvar_epi32(places, x) }
         fn widen(x: V) -> [V; 2] { [_mm512_maskz_mov_epi32(0x5555, x), _mm512_srli_epi64::<32>(x)] }
         fn mul_add(sum: [V; 2], a: V, b: V) -> [V; 2] {

@@ -99,6 +99,9 @@ pub trait Products: Lanes<Word = u32> {
     fn mul_add(self, sum: Self::Sum, a: Self::Vector, b: Self::Vector) -> Self::Sum;
     /// Lane i of the result is lane `places[i] mod COUNT` of `x`.
     fn permute(self, x: Self::Vector, places: Self::Vector) -> Self::Vector;
+    /// (sum + m q) / 2^32, for the m below 2^32 that makes it exact. `inverse` is -1/q mod 2^32.
+    fn montgomery(self, sum: Self::Sum, q: Self::Vector, inverse: Self::Vector) -> Self::Vector;
+    fn and(self, a: Self::Vector, b: Self::Vector) -> Self::Vector;
     /// The low and the high halves of each sum.
     fn halves(self, sum: Self::Sum) -> [Self::Vector; 2];
 }

@@ -73,6 +73,16 @@ impl Products for Scalar<u32> {
     type Sum = u64;
 
     #[inline(always)]
+    fn montgomery(self, sum: u64, q: u32, inverse: u32) -> u32 {
+        ((sum + u64::from((sum as u32).wrapping_mul(inverse)) * u64::from(q)) >> 32) as u32
+    }
+
+    #[inline(always)]
+    fn and(self, a: u32, b: u32) -> u32 {
+        a & b
+    }
+
+    #[inline(always)]
     fn permute(self, x: u32, _: u32) -> u32 {
         x
     }
