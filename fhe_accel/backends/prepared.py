@@ -14,7 +14,8 @@ T = TypeVar("T")
 class Prepared(Generic[T]):
     """Keeps what was made from an array and its views, for as long as that array lives.
 
-    Only read-only arrays are kept, and whoever made one read-only must leave it so.
+    Only read-only arrays are kept, and whoever made one read-only must leave it so, and must not
+    write through an older view of it.
     """
 
     def __init__(self) -> None:

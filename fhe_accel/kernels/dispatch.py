@@ -1,11 +1,13 @@
 """How a kernel call reaches a backend."""
 
 import itertools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import update_wrapper
 from typing import Any, ClassVar, Generic, ParamSpec
+
+import numpy as np
 
 from ..errors import Error
 from .basis import Array
@@ -42,6 +44,10 @@ class Backend:
 
     def run_missing(self, kernel: "Kernel[...]", operands: tuple[Any, ...]) -> Array:
         raise Error(f"The {self.name} backend has no {kernel.name} kernel.")
+
+    def stack(self, arrays: Sequence[Array]) -> Array:
+        """`np.stack`, which a backend with threads may share out. It is no kernel."""
+        return np.stack(arrays)
 
     def finish(self) -> None:
         """Called when a `use_backend` block ends without an error."""

@@ -35,7 +35,9 @@ def schemes(folder):
         keys.public.save(folder / f"{name}.public")
         keys.secret.encrypt([1, 0, 1]).save(folder / f"{name}.by-secret")
         keys.public.encrypt([1, 1, 0]).save(folder / f"{name}.by-public")
-    made["tfhe"].public.encrypt([-300, 7], low=-500, high=500).save(folder / "tfhe.digits")
+    (made["tfhe"].public.encrypt([-150, 2], low=-250, high=250) * 2 + [0, 3]).save(
+        folder / "tfhe.digits"
+    )
     packed = paillier.pack(made["paillier"].public.encrypt([5, -6, 7], bound=10))
     (folder / "paillier.packed").write_bytes(packed.to_bytes())
     return made["tfhe"]

@@ -1,3 +1,4 @@
+import copy
 import stat
 import subprocess
 import sys
@@ -187,6 +188,7 @@ def test_bad_input_is_named(keys):
         (fa.InputError, "not float", lambda: keys.public.encrypt(0.5)),
         (fa.InputError, "high must be at least 4", lambda: keys.public.encrypt(4, low=4, high=3)),
         (fa.RangeError, "4096 bits", lambda: keys.public.encrypt(0, high=1 << 5000)),
+        (fa.RangeError, "4096 bits", lambda: x + 10**5000),
         (fa.InputError, "not float", lambda: x * 0.5),
         (fa.InputError, "gave 0.0 for 0", lambda: x.lookup(lambda v: v / 2)),
         (fa.InputError, "takes a function", lambda: x.lookup([0] * 16)),
@@ -236,6 +238,8 @@ def test_approximate_parameters_give_a_value_near_the_right_one():
     values = np.arange(-100, 100)
     found = keys.secret.decrypt(keys.secret.encrypt(values, low=-128).lookup(lambda v: v))
     assert 0.5 < np.std(found - values) < 3
+    edges = keys.secret.encrypt([100] * 20, low=100, high=120).lookup(lambda v: v)
+    assert abs(keys.secret.decrypt(edges) - 100).max() < 10
 
 
 @pytest.mark.large
@@ -272,3 +276,16 @@ def test_a_dry_run_traces_a_lookup_at_the_papers_size():
         keys.public.encrypt(5).lookup(abs)
 
     assert "programmable_bootstrap" in {call.kernel for call in lab.dry_run(program).calls}
+
+
+@pytest.mark.large
+@pytest.mark.parametrize("change", [1 - 2e-16, 1 + 3e-16, 0.99])
+def test_stored_digits_outlast_a_change_in_the_noise_model(keys, monkeypatch, change):
+    x = keys.public.encrypt(200, high=255)
+    content, deviation = (x + x).to_bytes(), keys.public.parameters.deviation
+    monkeypatch.setattr(tfhe.Parameters, "deviation", deviation * change)
+    assert keys.secret.decrypt(tfhe.Ciphertext.from_bytes(content, keys.public)) == 400
+
+
+def test_a_copied_key_is_read_only_so_that_it_is_prepared_once(keys):
+    assert not copy.deepcopy(keys.public).bootstrapping.keys.flags.writeable

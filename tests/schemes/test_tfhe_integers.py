@@ -121,3 +121,13 @@ def test_16_bit_arithmetic_at_the_preset():
     x, y = (keys.public.encrypt(values, high=65535) for values in (a, b))
     for function in (*ARITHMETIC, operator.lt):
         assert np.array_equal(keys.secret.decrypt(function(x, y)), function(a, b))
+
+
+@pytest.mark.parametrize(
+    ("rows", "low", "high"), [(0, 0, 3), (9, -1, 1), (40, 0, 1), (7, -90, 99), (3, 5, 20)]
+)
+def test_a_sum_along_the_first_axis(keys, rows, low, high):
+    values = np.random.default_rng(rows).integers(low, high + 1, (rows, 3))
+    values[:, :2] = low, high
+    total = keys.public.encrypt(values, low=low, high=high).sum()
+    assert keys.secret.decrypt(total).tolist() == values.sum(0).tolist()

@@ -2,6 +2,8 @@
 
 import math
 import os
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache
 from typing import Any
 
@@ -14,6 +16,8 @@ from .. import _native
 
 MAX_THREADS = 1024
 _CACHE_LINE = 64
+#: A smaller copy is over before threads have started.
+_SHARED_COPY_BYTES = 1 << 24
 #: What a composite returns for operands that it leaves to the kernel's definition.
 DECLINED: Array = NotImplemented
 
@@ -68,6 +72,14 @@ class Engine(Backend):
             cpu_count() if threads is None else integer("threads", threads, 1, MAX_THREADS)
         )
         self._engine = _engine(self.path, self.threads)
+
+    def stack(self, arrays: Sequence[Array]) -> Array:
+        if self.threads == 1 or len(arrays) * arrays[0].nbytes < _SHARED_COPY_BYTES:
+            return super().stack(arrays)
+        out = aligned((len(arrays), *arrays[0].shape), arrays[0].dtype)
+        with ThreadPoolExecutor(self.threads) as pool:
+            list(pool.map(np.copyto, out, arrays))
+        return out
 
     def spin_products(self, count: int) -> None:
         """So many modular products on registers alone, to time this CPU's multipliers."""

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -53,6 +54,13 @@ class SeededStack:
     #: `[piece, ..., 2, limb, coefficient]`.
     parts: Array = field(repr=False)
 
+    def __post_init__(self) -> None:
+        self.parts.setflags(write=False)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # So that a copy is read-only too, which lets a backend keep its own form of it.
+        return SeededStack, (self.basis, self.seeds, self.parts)
+
     @classmethod
     def of(cls, count: int, pieces: Iterable[Seeded]) -> "SeededStack":
         seeds = []
@@ -63,7 +71,6 @@ class SeededStack:
             if has_values(parts):
                 parts[number] = piece.parts
             seeds.append(piece.seed)
-        parts.setflags(write=False)
         return cls(piece.basis, b"".join(seeds), parts)
 
     def write(self, writer: Writer, name: str) -> Writer:

@@ -17,6 +17,13 @@ from ...kernels.torus import TORUS
 from .parameters import Parameters
 
 Function = Callable[[int], int]
+#: Numbers are refused beyond this. A product of that size takes days.
+MAX_BITS = 4096
+
+
+def require_bounded(low: int, high: int) -> None:
+    if max(high, -low).bit_length() > MAX_BITS:
+        raise RangeError(f"A value may have more than {MAX_BITS} bits. Reduce it first, with %.")
 
 
 def words_of(values: Any, factor: int = 1) -> Array:
@@ -83,6 +90,7 @@ class Block(ABC):
 
     def _stating(self, low: int, high: int, deviation: float) -> Self:
         parameters = self.parameters
+        require_bounded(low, high)
         if high - low >= 2 * parameters.size:
             raise RangeError(
                 f"The result may be from {low} to {high}, and one sample of these parameters "
@@ -130,13 +138,19 @@ class Block(ABC):
         """Public values, as a noiseless block."""
         return self.times(0).shifted(values)
 
+    def _test_vector(self, words: list[int]) -> Array:
+        """Approximate inputs stray past the ends, so any room there repeats the end entries."""
+        room = (self.parameters.size - len(words)) // 2 * self.parameters.approximate
+        padded = words[:1] * room + words + words[-1:] * room
+        return test_vector(self.parameters, self.low - room, padded)
+
     @classmethod
     def _through(cls, jobs: Sequence[tuple[Self, Sequence[int]]]) -> list[Self]:
         """Bootstraps each block to the phases that are listed for its first values."""
         for block, _ in jobs:
             if block.deviation > block.parameters.max_deviation:
                 raise NoiseError(block._too_noisy("look up", block.deviation))
-        vectors = [test_vector(block.parameters, block.low, words) for block, words in jobs]
+        vectors = [block._test_vector(list(words)) for block, words in jobs]
         results = cls._bootstrapped([block for block, _ in jobs], vectors) if jobs else []
         return [replace(result, deviation=result.parameters.deviation) for result in results]
 

@@ -1,7 +1,8 @@
 """Ring encryption on the torus, and the two keys of a bootstrap."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -91,6 +92,10 @@ class BootstrappingKey:
         key = self.switching.parts.reshape(parameters.degree, parameters.switching_digits, 1, -1)
         key.setflags(write=False)
         return key
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # A copy expands its own arrays. Copied ones would be writeable, and so never be prepared.
+        return BootstrappingKey, (self.parameters, self.pieces, replace(self.switching))
 
     def expanded(self) -> "BootstrappingKey":
         """Does now, on the active backend, what the first lookup would."""

@@ -17,7 +17,7 @@ from ...numbers import is_power_of_two
 from ...ring.values import integer_array
 from ..common import StoredCiphertext
 from . import arithmetic, digits
-from .block import Block, Function, extremes, product_range
+from .block import Block, Function, extremes, product_range, require_bounded
 from .digits import Number
 from .parameters import Parameters
 from .sample import Sample, common_shape
@@ -44,6 +44,9 @@ class Ciphertext(StoredCiphertext["PublicKey"]):
 
     __array_ufunc__ = None  # So `array + ciphertext` comes here, not to NumPy.
     __hash__ = object.__hash__
+
+    def __post_init__(self) -> None:
+        require_bounded(self.low, self.high)
 
     @classmethod
     def of(cls, value: Block | Number) -> Ciphertext:
@@ -208,6 +211,24 @@ class Ciphertext(StoredCiphertext["PublicKey"]):
             return self.lookup(lambda value: value % modulus)
         return self._result(digits.reduced(self._number, modulus.bit_length() - 1), self)
 
+    def sum(self) -> Ciphertext:
+        """Along the first axis. Rows are added before any carry, which saves most lookups."""
+        if not self.shape:
+            raise InputError("A single encrypted integer has no axis to sum along.")
+        count = len(self)
+        low, high = count * self.low, count * self.high
+        if not count:
+            nothing = np.zeros((*self.shape[1:], 1, self.parameters.dimension + 1), np.uint32)
+            return self.of(replace(self.samples[0], parts=nothing, low=0, high=0))
+        if self._block and arithmetic.fits(self._block, low, high):
+            return reduce(operator.add, self)
+        columns = replace(self, blocks=self._number.digits).samples
+        terms = [
+            (place, column[row]) for place, column in enumerate(columns) for row in range(count)
+        ]
+        total = digits.total(terms, count * self._number.low, low, high, terms[0][1])
+        return self.of(total)
+
     def _compared(self, other: Any, relation: Callable[[int, int], bool]) -> Ciphertext:
         difference = self._sum(other, -1)
         if difference._block:
@@ -236,7 +257,8 @@ class Ciphertext(StoredCiphertext["PublicKey"]):
     def lookup(self, function: Function) -> Ciphertext:
         """Apply a function of one integer, which is called on each value of the range.
 
-        That is one bootstrap for up to 2^bits values, and three for up to twice as many.
+        On one sample that is one bootstrap for up to 2^bits values, and three for up to twice as
+        many. Results that need digits take that for each.
         """
         if not callable(function):
             raise InputError(
@@ -293,7 +315,7 @@ def stack(ciphertexts: Iterable[Ciphertext]) -> Ciphertext:
     if len(shapes := {member.shape for member in members}) > 1:
         raise MismatchError(f"Ciphertexts of the shapes {sorted(shapes)} cannot be stacked.")
     for member in members:
-        members[0].key.require_same(member.key)
+        members[0]._operand(member)
     low, high = min(member.low for member in members), max(member.high for member in members)
     if all(x._block for x in members) and arithmetic.fits(members[0].blocks[0], low, high):
         members = [x.of(arithmetic.ready_for(x.blocks[0], low, high)) for x in members]

@@ -11,13 +11,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...errors import RangeError
-from .block import Block, Function, extremes
+from .block import MAX_BITS as MAX_BITS
+from .block import Block, Function, extremes, require_bounded
 from .parameters import Parameters
 
 DIGIT_BITS = 2
 BASE = 1 << DIGIT_BITS
-#: Numbers are refused beyond this. A product of that size takes hours.
-MAX_BITS = 4096
 
 #: A block that weighs BASE to this power.
 Term = tuple[int, Block]
@@ -33,8 +32,7 @@ class Number(NamedTuple):
 
 def digit_count(parameters: Parameters, low: int, high: int) -> int:
     """It raises unless the parameters can hold this range in digits."""
-    if max(high, -low).bit_length() > MAX_BITS:
-        raise RangeError(f"A value may have more than {MAX_BITS} bits. Reduce it first, with %.")
+    require_bounded(low, high)
     if parameters.approximate or parameters.size < BASE**2 or parameters.max_weight <= BASE:
         raise RangeError(
             f"Values from {low} to {high} need digits, and digits need exact parameters with 4 "

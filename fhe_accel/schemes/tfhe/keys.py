@@ -22,7 +22,7 @@ from .. import rlwe
 from ..common import PublicIdentity, Randomness, StoredKey, require_memory
 from ..rlwe.lwe import LweSecret
 from . import digits
-from .block import words_of
+from .block import require_bounded, words_of
 from .bootstrapping import BootstrappingKey, encrypt_in_ring, times_small
 from .ciphertext import Ciphertext
 from .parameters import Parameters
@@ -42,6 +42,7 @@ class _Encryptor(StoredKey[Parameters], ABC):
         parameters, numbers = self.parameters, integer_array(values, "The values")
         low = integer("low", low)
         high = low + parameters.size - 1 if high is None else integer("high", high, low)
+        require_bounded(low, high)
         if outside := first_outside(numbers, low, high):
             place = f" at index {outside[0]}" if outside[0] else ""
             raise InputError(

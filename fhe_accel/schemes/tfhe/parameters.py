@@ -18,6 +18,7 @@ from ..common import StoredParameters
 from ..rlwe import variance
 
 _MAX_DIMENSION = 4096
+_NOISE_UNITS = 1 << 16
 #: Of one unit of the torus's last place, which rounding a Gaussian to a word adds.
 _WORD_VARIANCE = 2.0**-64 / 12
 
@@ -51,7 +52,8 @@ class Parameters(StoredParameters):
     `centred` halves the variance of the modulus switch.
 
     No lookup runs that would fail more often than 2^-`failure_bits`. With `approximate`, noise is
-    never checked, and a result is only near the right one.
+    never checked, and a lookup reads an entry near the right one. Past the end of a full table,
+    that is the negated entry from its other end.
 
     >>> Parameters().max_weight
     5
@@ -163,6 +165,13 @@ class Parameters(StoredParameters):
     def deviation(self) -> float:
         """Of a lookup's result, on the unit torus."""
         return math.sqrt(self.noise.blind_rotation + self.noise.key_switch)
+
+    def stored_noise(self, deviation: float) -> int:
+        """In 2^-16 of a lookup's deviation, so that no file hangs on the last bit of that."""
+        return math.ceil(round(deviation / self.deviation * _NOISE_UNITS, 3))
+
+    def deviation_of(self, stored_noise: int) -> float:
+        return stored_noise / _NOISE_UNITS * self.deviation
 
     def failure_at(self, deviation: float) -> float:
         """log2 of the predicted chance that a lookup is wrong, for an input of this deviation."""

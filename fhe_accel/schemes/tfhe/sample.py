@@ -92,20 +92,19 @@ class Sample(Block):
         ]
 
     def write(self, writer: Writer, name: str) -> None:
-        facts = {"low": self.low, "count": self.count, "deviation": float(self.deviation)}
+        noise = self.parameters.stored_noise(self.deviation)
+        facts = {"low": self.low, "count": self.count, "noise": noise}
         writer.fields |= {f"{name}.{fact}": value for fact, value in facts.items()}
         writer.put_residues(name, TORUS.moduli, self.parts)
 
     @classmethod
     def read(cls, reader: Reader, name: str, key: PublicKey, shape: tuple[int, ...]) -> Sample:
         parameters, low = key.parameters, reader.field(f"{name}.low", int)
-        if (deviation := reader.field(f"{name}.deviation", float)) < 0:
-            raise reader.error("its noise is negative")
         return cls(
             parameters=parameters,
             key=key,
             parts=reader.get_residues(name, TORUS.moduli, shape, parameters.dimension + 1),
             low=low,
             high=low + reader.integer(f"{name}.count", 1, 2 * parameters.size) - 1,
-            deviation=deviation,
+            deviation=parameters.deviation_of(reader.integer(f"{name}.noise", 0, 1 << 256)),
         )
