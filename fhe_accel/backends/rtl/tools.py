@@ -99,24 +99,27 @@ def tail(log: bytes, lines: int = 25) -> str:
 
 
 def run(command: Sequence[str | Path], folder: Path, *, title: str = "") -> str:
-    """The command's output. An interruption leaves nothing of it running."""
+    """The command's output. However this process ends, nothing of the command is left running."""
     title = title or Path(command[0]).name
-    try:
-        process = subprocess.Popen(
-            command,
-            cwd=folder,
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            start_new_session=True,
-        )
-    except OSError as error:
-        raise ToolError(f"Cannot run {command[0]}: {error.strerror}.") from None
-    with process:
+    # The watcher ends its group when its input closes, which it does even if we are killed.
+    watch = ["/bin/sh", "-c", "read _; kill -s KILL 0"]
+    with subprocess.Popen(watch, stdin=subprocess.PIPE, process_group=0) as watcher:
         try:
-            output, _ = process.communicate()
-        finally:
-            stop(process)
+            process = subprocess.Popen(
+                command,
+                cwd=folder,
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.STDOUT,
+                process_group=watcher.pid,
+            )
+        except OSError as error:
+            raise ToolError(f"Cannot run {command[0]}: {error.strerror}.") from None
+        with process:
+            try:
+                output, _ = process.communicate()
+            finally:
+                os.killpg(watcher.pid, signal.SIGKILL)
     if process.returncode:
         raise ToolError(f"{title} failed:\n{tail(output)}")
     return output.decode(errors="replace")

@@ -1,0 +1,73 @@
+"""An interrupted process leaves nothing running and nothing half made."""
+
+import os
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+
+BUILD = """
+from fhe_accel.backends.rtl import cache, tools
+
+def build(draft):
+    (draft / "half").touch()
+    tools.run(["sh", "-c", "sleep 60 & echo $! > pid; mv pid ../../child; wait"], draft)
+
+cache.cached("slow", [], build, "Building")
+"""
+
+SHARED = """
+import time
+from fhe_accel.backends.rtl import cache
+
+def build(draft):
+    with open("builds", "a") as log:
+        log.write("x")
+    time.sleep(1)
+    (draft / "result").write_text("whole")
+
+print((cache.cached("shared", [], build, "Building") / "result").read_text())
+"""
+
+
+def started(program, folder, **options):
+    environment = {**os.environ, "FHE_ACCEL_CACHE": str(folder / "cache")}
+    return subprocess.Popen([sys.executable, "-c", program], cwd=folder, env=environment, **options)
+
+
+def soon(condition):
+    deadline = time.monotonic() + 40
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
+
+
+def is_running(number):
+    try:
+        return Path(f"/proc/{number}/stat").read_text().split()[2] != "Z"
+    except OSError:
+        return False
+
+
+@pytest.mark.parametrize("sign", [signal.SIGINT, signal.SIGKILL])
+def test_a_tools_children_end_with_the_process_that_ran_it(sign, tmp_path):
+    # A shell starts its background jobs with SIGINT ignored, and Python would inherit that.
+    prelude = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)"
+    with started(prelude + BUILD, tmp_path, stderr=subprocess.DEVNULL) as process:
+        soon((tmp_path / "child").exists)
+        child = int((tmp_path / "child").read_text())
+        assert is_running(child)
+        process.send_signal(sign)
+        process.wait(20)
+    soon(lambda: not is_running(child))
+    folders = [path.name for path in (tmp_path / "cache").iterdir() if path.is_dir()]
+    assert [".draft-" in name for name in folders] == [True] * (sign == signal.SIGKILL)
+
+
+def test_two_processes_share_one_build(tmp_path):
+    processes = [started(SHARED, tmp_path, stdout=subprocess.PIPE) for _ in "ab"]
+    assert [process.communicate(timeout=60)[0] for process in processes] == [b"whole\n"] * 2
+    assert (tmp_path / "builds").read_text() == "x"
