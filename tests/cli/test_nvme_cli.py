@@ -131,6 +131,7 @@ def test_check_names_a_damaged_blob(nvme, tmp_path):
         ("assemble f.py -o x", "f.py: Line 1"),
         ("disassemble f.py", "not in fhe_accel's format"),
         ("run d f x --into y", "nothing named 'x'"),
+        ("run d g x --into f", "--replace"),
         ("get d f", "--key"),
         ("get d f --key secret.key", "not ciphertext"),
         ("get d f -o d", "overwrite"),

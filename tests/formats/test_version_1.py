@@ -82,9 +82,9 @@ def test_a_newer_cut_or_flipped_container_is_named(cause, tmp_path):
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
-        (lambda image: image[:8] + b"\2" + image[9:], "format 2|version 2"),
+        (lambda image: image[:8] + b"\2" + image[9:-1] + b"?", "format 2|version 2"),
         (lambda image: image[:-4096], "cut short|should have"),
-        (lambda image: image[:12] + bytes([image[12] ^ 1]) + image[13:], "damaged|checksum"),
+        (lambda image: image[:12] + b"?" + image[13:-2] + b"??", "damaged|checksum"),
     ],
 )
 def test_a_newer_cut_or_flipped_drive_is_named(change, cause, tmp_path):

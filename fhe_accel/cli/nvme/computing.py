@@ -61,6 +61,7 @@ def run(
     into: Annotated[
         list[str], Option(metavar="NAME", help="Where an output goes. Repeat it for each.")
     ],
+    replace: Annotated[bool, Option("--replace", help="Replace what has those names.")] = False,
     memory_pages: Annotated[
         int, Option(help="The engine's pages for samples. The rest is paged out.")
     ] = 1 << 14,
@@ -77,6 +78,9 @@ def run(
     if report is not None:
         check_output(report, path)
     with nvme.Drive(path, nvme.MainMemory(pages=memory_pages)) as drive:
+        for name in into:
+            if not replace and drive.blobs.named(name):
+                raise InputError(f"The drive has {name!r} already. Choose another, or --replace.")
         with _engine(backend, check, threads) as figures:
             figures |= drive.run(program, *inputs, into=into)._asdict()
     if report is not None:

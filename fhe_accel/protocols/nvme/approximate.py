@@ -140,7 +140,7 @@ def program(parameters: Parameters, rows: int, *, folded: bool) -> tuple[Program
     x, y = ([_Wire(graph, node) for node in graph.input(column)] for _ in "xy")
     found = terms(x, y, look_up, folded=folded)
     ends = 2 * _STEPS[0], 2 * _STEPS[-1] + 1
-    noisiest = (2 * rows + 2) * parameters.deviation
+    noisiest = parameters.stored_noise((2 * rows + 2) * parameters.deviation)
     result = Form((len(found),), *ends, (Bounds(*ends, noisiest),))
     return graph.program([(result, [wire.node for wire in found.values()])]), list(found)
 

@@ -46,6 +46,7 @@ class BlobStore:
             self.driver.close()
             raise
         self._drafts: list[Directory] = []
+        self._grouping_thread: int | None = None
         self._is_mirrored = self._is_closed = False
         self.lock = threading.RLock()
         self._worker = ThreadPoolExecutor(1)
@@ -86,10 +87,13 @@ class BlobStore:
             draft = self._directory.copy()
             self._prepare()
             self._drafts.append(draft)
+            self._grouping_thread = threading.get_ident()
             try:
                 yield
             finally:
                 draft = self._drafts.pop()
+                if not self._drafts:
+                    self._grouping_thread = None
             if self._drafts:
                 self._drafts[-1] = draft
                 return
@@ -173,10 +177,19 @@ class BlobStore:
         with self.together():
             del self._directory.blobs[self[identifier].identifier]
 
-    def write(self, identifier: int, data: Any) -> None:
-        """Replace the blob's data with any bytes-like object, such as an array."""
+    def write(self, identifier: int, data: Any, *, release: bool = False) -> None:
+        """Replace the blob's data with any bytes-like object, such as an array.
+
+        `release` empties the engine before each command, so that any number of samples fits.
+        """
         view = bytes_of(data)
-        self._write(identifier, len(view), _reader(view))
+        read = _reader(view)
+
+        def releasing(size: int) -> bytes:
+            self.driver.release()
+            return read(size)
+
+        self._write(identifier, len(view), releasing if release else read)
 
     def write_file(self, identifier: int, path: files.PathLike) -> None:
         with files.reading(path) as file:
@@ -260,6 +273,8 @@ class BlobStore:
         The future's `add_done_callback` is Table 7's callback, and `asyncio.wrap_future` makes it
         awaitable. The call keeps the backend that is active now. Leave its data unchanged.
         """
+        if self._grouping_thread == threading.get_ident():
+            raise InputError("A call submitted inside together() would wait for that block's end.")
         context = contextvars.copy_context()
         try:
             return self._worker.submit(lambda: context.run(call, *arguments, **options))

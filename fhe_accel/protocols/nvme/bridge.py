@@ -1,6 +1,7 @@
 """The NVMe bridge: it passes commands to the SSD, and shows the engine those that have metadata."""
 
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
+from typing import NamedTuple
 
 from ...errors import InputError
 from .commands import MAX_TRANSFER, NAMESPACE, PAGE_BYTES, Command, DriveError, Opcode, Status
@@ -8,6 +9,15 @@ from .engine import Engine, MainMemory
 from .memory import HostMemory
 from .metadata import MAGIC, Metadata
 from .ssd import Ssd
+
+
+class _Announcement(NamedTuple):
+    """Metadata from the upper half, the command that it awaits, and the block that it overwrote."""
+
+    opcode: int
+    lba: int
+    metadata: Metadata
+    replaced: bytes | None
 
 
 class Bridge:
@@ -21,13 +31,32 @@ class Bridge:
     def __init__(self, ssd: Ssd, host: HostMemory, memory: MainMemory) -> None:
         self.ssd, self._host = ssd, host
         self.engine = Engine(ssd, memory)
-        self._announced: dict[int, tuple[tuple[int, int], Metadata]] = {}
+        self._announced: dict[int, _Announcement] = {}
 
     def forget(self, queue: int) -> None:
         self._announced.pop(queue, None)
 
     def execute(self, queue: int, command: Command) -> None:
-        awaited, metadata = self._announced.pop(queue, (None, None))
+        pending = self._announced.pop(queue, None)
+        if pending and (pending.opcode, pending.lba) != (command.opcode, command.lba):
+            pending = None
+        try:
+            self._dispatch(queue, command, pending.metadata if pending else None)
+        except BaseException:
+            # The old data stays, so it must keep its old metadata.
+            if pending and pending.replaced is not None:
+                place = command.lba + self.ssd.geometry.blocks // 2
+                with suppress(DriveError):
+                    self.ssd.execute(Command.transfer(Opcode.WRITE, place, 1), pending.replaced)
+            raise
+
+    def _stored(self, lba: int) -> bytes:
+        """Zeros stand for a block that is damaged."""
+        with suppress(DriveError):
+            return self.ssd.execute(Command.transfer(Opcode.READ, lba, 1))[0]
+        return bytes(PAGE_BYTES)
+
+    def _dispatch(self, queue: int, command: Command, metadata: Metadata | None) -> None:
         if command.opcode not in tuple(Opcode):
             raise DriveError(Status.INVALID_OPCODE, f"There is no opcode {command.opcode:#04x}.")
         command.check_flags()
@@ -40,8 +69,7 @@ class Bridge:
         elif command.opcode == Opcode.RELEASE:
             self.engine.registers.release()
         else:
-            matches = awaited == (command.opcode, command.lba)
-            self._transfer(queue, command, metadata if matches else None)
+            self._transfer(queue, command, metadata)
 
     def _transfer(self, queue: int, command: Command, metadata: Metadata | None) -> None:
         geometry, host = self.ssd.geometry, self._host
@@ -62,6 +90,7 @@ class Bridge:
             metadata = _parsed(extra)
         elif not geometry.metadata_bytes and command.lba >= half and command.blocks == 1:
             announced = _parsed(data)
+        replaced = self._stored(command.lba) if announced and is_write else None
         with (
             self.engine.intercept(metadata, data, is_write=is_write)
             if metadata
@@ -73,7 +102,9 @@ class Bridge:
                 host.scatter(buffer, data)
                 host.scatter(beside, extra)
         if announced:
-            self._announced[queue] = (command.opcode, command.lba - half), announced
+            self._announced[queue] = _Announcement(
+                command.opcode, command.lba - half, announced, replaced
+            )
 
 
 def _parsed(content: bytes) -> Metadata | None:

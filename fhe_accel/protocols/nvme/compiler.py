@@ -3,7 +3,6 @@
 import inspect
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any, Self, cast
 
 import numpy as np
@@ -51,8 +50,7 @@ class Traced(Sample):
 
 
 def traced_input(graph: Graph, form: Form) -> Ciphertext:
-    make = partial(Traced, parameters=graph.parameters, key=cast(Any, graph))
-    return form.holding(np.array(graph.input(form)), make)
+    return form.holding(np.array(graph.input(form)), Traced, graph)
 
 
 def checked_parameters(parameters: Any) -> Parameters:

@@ -1,4 +1,4 @@
-"""The blob store's list of blobs, which the first clusters of the drive hold twice."""
+"""The blob store's list of blobs, which both ends of the drive hold."""
 
 import base64
 import hashlib
@@ -103,10 +103,11 @@ class Mirror:
         each = min(max(1, clusters // _SHARE), _MAX_CLUSTERS)
         self._pages = each * CLUSTER_PAGES
         #: The clusters that blobs may have.
-        self.data_clusters = range(2 * each, clusters)
+        self.data_clusters = range(each, clusters - each)
+        self._starts = 0, self.data_clusters.stop * CLUSTER_PAGES
 
     def _read(self, copy: int) -> tuple[bytes, Directory]:
-        start = copy * self._pages
+        start = self._starts[copy]
         content = self._driver.read(start)
         size = 8 + int.from_bytes(content[:8], "little")
         if size == 8 or pages_for(size) > self._pages:
@@ -167,7 +168,7 @@ class Mirror:
     def _write(self, copy: int, content: bytes) -> None:
         for page in range(0, pages_for(len(content)), MAX_TRANSFER):
             piece = content[page * PAGE_BYTES : (page + MAX_TRANSFER) * PAGE_BYTES]
-            self._driver.write(copy * self._pages + page, piece)
+            self._driver.write(self._starts[copy] + page, piece)
         self._driver.flush()
 
 

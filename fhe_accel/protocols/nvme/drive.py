@@ -125,10 +125,8 @@ class Drive:
             _check_own(name)
             if isinstance(item, Ciphertext) and not isinstance(item.blocks[0], Traced):
                 value = self._value(Kind.TLWE_COR, item.key, Form.of(item))
-                # The drive's own engine takes each sample, and needs none of them yet.
-                self.blobs.driver.release()
                 blob = self._create(name, value.metadata, value.attributes)
-                self.blobs.write(blob, item.coefficients().astype("<u4"))
+                self.blobs.write(blob, item.coefficients().astype("<u4"), release=True)
             elif isinstance(item, Program):
                 blob = self._create(name, attributes=Program.KIND.encode())
                 self.blobs.write(blob, item.to_bytes())

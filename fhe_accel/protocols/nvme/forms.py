@@ -1,7 +1,6 @@
 """What is public about a ciphertext: its shape, its range, and each block's range and noise."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
@@ -19,7 +18,8 @@ MAX_SAMPLES = 1 << 20
 class Bounds(NamedTuple):
     low: int
     high: int
-    deviation: float
+    #: In the units of `Parameters.stored_noise`.
+    noise: int
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,8 @@ class Form:
 
     @classmethod
     def of(cls, x: Ciphertext) -> Self:
-        blocks = tuple(Bounds(block.low, block.high, float(block.deviation)) for block in x.blocks)
+        noise = x.parameters.stored_noise
+        blocks = tuple(Bounds(block.low, block.high, noise(block.deviation)) for block in x.blocks)
         return cls(x.shape, x.low, x.high, blocks)
 
     @classmethod
@@ -57,7 +58,7 @@ class Form:
             tuple(integer("A length", length, 1) for length in lengths),
             low,
             high,
-            tuple(Bounds(*ends, parameters.deviation) for ends in ranges),
+            tuple(Bounds(*ends, parameters.stored_noise(parameters.deviation)) for ends in ranges),
         )
 
     @property
@@ -76,17 +77,24 @@ class Form:
             and (len(self.blocks) == 1 or self.low == other.low)
             and other.high <= self.high
             and all(
-                ours.low <= its.low and its.high <= ours.high and its.deviation <= ours.deviation
+                ours.low <= its.low and its.high <= ours.high and its.noise <= ours.noise
                 for ours, its in zip(self.blocks, other.blocks, strict=True)
             )
         )
 
-    def holding(self, rows: Array, make: Callable[..., Sample]) -> Ciphertext:
+    def holding(self, rows: Array, kind: type[Sample], key: Any) -> Ciphertext:
         """The ciphertext of this form whose samples are `rows`."""
         parts = rows.reshape(*self.shape, len(self.blocks), -1)
         blocks = (
-            make(parts=parts[..., place : place + 1, :], **bounds._asdict())
-            for place, bounds in enumerate(self.blocks)
+            kind(
+                parameters=key.parameters,
+                key=key,
+                parts=parts[..., place : place + 1, :],
+                low=low,
+                high=high,
+                deviation=key.parameters.deviation_of(noise),
+            )
+            for place, (low, high, noise) in enumerate(self.blocks)
         )
         return Ciphertext(low=self.low, high=self.high, blocks=tuple(blocks))
 
@@ -98,13 +106,13 @@ class Form:
         try:
             shape, low, high, listed = fields
             blocks = tuple(Bounds(*bounds) for bounds in listed)
-            numbers = [*shape, low, high, *(end for bounds in blocks for end in bounds[:2])]
+            numbers = [*shape, low, high, *(number for bounds in blocks for number in bounds)]
             is_sound = (
                 all(type(number) is int for number in numbers)
                 and min(shape, default=1) > 0
                 and len(blocks) <= digits.MAX_BITS
                 and all(0 <= b.high - b.low < 2 * parameters.size for b in blocks)
-                and all(0 <= b.deviation < math.inf for b in blocks)
+                and all(0 <= b.noise < 1 << 256 for b in blocks)
                 and (
                     (low, high) == blocks[0][:2]
                     if len(blocks) == 1

@@ -75,7 +75,8 @@ class VirtualMemory:
         if len(self.page_table) + pages_for(len(content)) > limit:
             raise DriveError(
                 Status.OUT_OF_MEMORY,
-                f"Main memory and the swap area are full: they hold {limit:,} pages of samples.",
+                f"Main memory and the swap area are full: they hold {limit:,} pages of samples. "
+                "Format with a larger --swap, or run with more --memory-pages.",
             )
         address = self.reserve(len(content))
         try:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ...errors import InputError, ToolError
-from ...schemes.tfhe import Ciphertext, Keys, digits
+from ...schemes.tfhe import Ciphertext, Keys
 from .drive import Drive, Statistics
 
 #: Public bounds on the first rows of Auto-MPG, where both columns are whole numbers.
@@ -31,18 +31,9 @@ def auto_mpg() -> tuple[list[Fraction], list[Fraction]]:
     return [x for x, _ in rows], [y for _, y in rows]
 
 
-def total(x: Ciphertext) -> Ciphertext:
-    """The sum along the first axis. All rows are added before any carry, which saves lookups."""
-    number, count = x._number, len(x)
-    columns = Ciphertext(low=number.low, high=number.high, blocks=number.digits).samples
-    terms = [(place, column[row]) for place, column in enumerate(columns) for row in range(count)]
-    low, high = count * number.low, count * number.high
-    return Ciphertext.of(digits.total(terms, low, low, high, terms[0][1]))
-
-
 def sums(x: Ciphertext, y: Ciphertext) -> tuple[Ciphertext, ...]:
     """The function that the drive runs. Its outputs are in the order of `SUMS`."""
-    return total(x), total(y), total(x * x), total(x * y)
+    return x.sum(), y.sum(), (x * x).sum(), (x * y).sum()
 
 
 class Fit(NamedTuple):

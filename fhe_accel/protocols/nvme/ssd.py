@@ -1,4 +1,8 @@
-"""An SSD in a sparse file, with a checksum on every block (docs/formats.md)."""
+"""An SSD in a sparse file, with a checksum on every block (docs/formats.md).
+
+The header and the table of checksums stand at both ends of the file, so one damaged page costs at
+most the block that it holds.
+"""
 
 import errno
 import fcntl
@@ -63,7 +67,7 @@ class Geometry:
 
     @property
     def file_bytes(self) -> int:
-        return self.data_offset + (self.blocks + self.swap_blocks) * PAGE_BYTES
+        return 2 * self.data_offset + (self.blocks + self.swap_blocks) * PAGE_BYTES
 
     def header(self) -> bytes:
         body = _HEADER.pack(MAGIC, VERSION, *astuple(self)).ljust(PAGE_BYTES - 32, b"\0")
@@ -75,7 +79,7 @@ class Ssd:
 
     def __init__(self, path: files.PathLike) -> None:
         self.path, self._process = Path(path), os.getpid()
-        self._file = _locked(self.path, 0)
+        self._file = _locked(self.path, 0, or_read_only=True)
         try:
             self.geometry = self._read_header()
         except BaseException:
@@ -99,7 +103,8 @@ class Ssd:
                 with draft.open("xb") as file:
                     os.fchmod(file.fileno(), stat.S_IMODE(os.fstat(old.fileno()).st_mode))
                     file.write(geometry.header())
-                    file.truncate(geometry.file_bytes)
+                    file.seek(geometry.file_bytes - PAGE_BYTES)
+                    file.write(geometry.header())
                 with cls(draft) as ssd:
                     yield ssd
                     ssd.flush()
@@ -119,7 +124,9 @@ class Ssd:
 
     def _read_header(self) -> Geometry:
         with self._faults(Status.UNRECOVERED_READ_ERROR) as file:
-            header, size = os.pread(file, PAGE_BYTES, 0), os.fstat(file).st_size
+            size = os.fstat(file).st_size
+            ends = [os.pread(file, PAGE_BYTES, at) for at in (0, max(0, size - PAGE_BYTES))]
+        header = next((h for h in ends if hashlib.sha256(h[:-32]).digest() == h[-32:]), ends[0])
         if len(header) < PAGE_BYTES or not header.startswith(MAGIC):
             raise FormatError(f"{self.path} is not a drive image.")
         _, version, *fields = _HEADER.unpack_from(header)
@@ -158,6 +165,8 @@ class Ssd:
         first = self.locate(command)
         if command.opcode == Opcode.READ:
             return self._read(first, command.blocks)
+        if not (self._file.closed or self._file.writable()):
+            raise DriveError(Status.NAMESPACE_IS_WRITE_PROTECTED, f"{self.path} is read-only.")
         self._write(
             first, data, metadata.ljust(command.blocks * self.geometry.metadata_bytes, b"\0")
         )
@@ -165,27 +174,29 @@ class Ssd:
             self.flush()
         return b"", b""
 
-    def _offsets(self, block: int) -> tuple[int, int]:
-        """Of a block's data, and of its entry in the table of checksums."""
-        geometry = self.geometry
-        return geometry.data_offset + block * PAGE_BYTES, PAGE_BYTES + block * geometry.entry_bytes
+    def _offsets(self, block: int) -> tuple[int, int, int]:
+        """Of a block's data, and of its entry in each copy of the table."""
+        geometry, entry = self.geometry, block * self.geometry.entry_bytes
+        second = geometry.file_bytes - geometry.data_offset
+        return geometry.data_offset + block * PAGE_BYTES, PAGE_BYTES + entry, second + entry
 
     def _read(self, first: int, count: int) -> tuple[bytes, bytes]:
-        size, (data_at, table_at) = self.geometry.entry_bytes, self._offsets(first)
+        size, (data_at, *tables_at) = self.geometry.entry_bytes, self._offsets(first)
         with self._faults(Status.UNRECOVERED_READ_ERROR) as file:
             data = os.pread(file, count * PAGE_BYTES, data_at)
-            table = os.pread(file, count * size, table_at)
+            tables = [os.pread(file, count * size, at) for at in tables_at]
         metadata = []
         for i in range(count):
             page = data[i * PAGE_BYTES : (i + 1) * PAGE_BYTES]
-            entry = table[i * size : (i + 1) * size]
-            metadata.append(entry[_CHECK.size :])
-            is_hole = entry == _ZEROS[:size] and page == _ZEROS
-            if not is_hole and entry != _entry(first + i, page, metadata[-1]):
+            entries = [table[i * size : (i + 1) * size] for table in tables]
+            whole = (e for e in entries if e == _entry(first + i, page, e[_CHECK.size :]))
+            entry = next(whole, _ZEROS[:size])
+            if not any(entry) and (page != _ZEROS or entry not in entries):
                 raise DriveError(
                     Status.UNRECOVERED_READ_ERROR,
                     f"Block {first + i:,} of {self.path} is damaged: its checksum is wrong.",
                 )
+            metadata.append(entry[_CHECK.size :])
         return data, b"".join(metadata)
 
     def _write(self, first: int, data: bytes, metadata: bytes) -> None:
@@ -198,7 +209,7 @@ class Ssd:
             )
             for i in range(len(data) // PAGE_BYTES)
         )
-        parts = list(zip(self._offsets(first), (data, table), strict=True))
+        parts = list(zip(self._offsets(first), (data, table, table), strict=True))
         with self._faults(Status.WRITE_FAULT) as file:
             # Space comes first, so that a full disk refuses the command before it changes a byte.
             if hasattr(os, "posix_fallocate"):
@@ -245,16 +256,22 @@ def _entry(block: int, page: bytes, metadata: bytes) -> bytes:
     return _CHECK.pack(zlib.crc32(metadata, zlib.crc32(page, block)), _WRITTEN) + metadata
 
 
-def _locked(path: Path, flags: int) -> IO[bytes]:
+def _locked(path: Path, flags: int, *, or_read_only: bool = False) -> IO[bytes]:
     """The lock is on the image itself, so it holds under every name that the file has."""
     try:
         if path.exists() and not path.is_file():
             raise InputError(f"{path} is not a file, so it is not a drive image.")
-        file = os.fdopen(os.open(path, os.O_RDWR | flags, 0o666), "r+b", buffering=0)
+        file: IO[bytes]
+        try:
+            file = os.fdopen(os.open(path, os.O_RDWR | flags, 0o666), "r+b", buffering=0)
+        except OSError as error:
+            if not or_read_only or error.errno not in (errno.EACCES, errno.EPERM, errno.EROFS):
+                raise
+            file = path.open("rb", buffering=0)
     except OSError as error:
         raise InputError(f"Cannot open {path}: {error.strerror}.") from None
     try:
-        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        fcntl.flock(file, (fcntl.LOCK_EX if file.writable() else fcntl.LOCK_SH) | fcntl.LOCK_NB)
         if not os.path.samestat(os.fstat(file.fileno()), path.stat()):
             raise BlockingIOError  # It was formatted again between the opening and the lock.
     except OSError as error:

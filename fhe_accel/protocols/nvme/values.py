@@ -1,7 +1,6 @@
 """Ciphertexts as the drive keeps them: bare samples, with what is public about them beside."""
 
 from dataclasses import dataclass
-from functools import partial
 from typing import Any, NoReturn, Self, cast
 
 import numpy as np
@@ -84,5 +83,4 @@ class Value:
         return [sample(first + place, key) for place in range(self.form.samples)]
 
     def ciphertext(self, content: bytes, key: Any) -> Ciphertext:
-        make = partial(Sample, parameters=self.parameters, key=key)
-        return self.form.holding(np.frombuffer(content, "<u4"), make)
+        return self.form.holding(np.frombuffer(content, "<u4"), Sample, key)

@@ -87,16 +87,17 @@ def test_an_image_reads_as_the_manual_describes_it(tmp_path):
     image = (tmp_path / "d").read_bytes()
     assert struct.unpack_from("<8sHQQH", image) == (b"FHEDRIVE", 1, 256, 2, 64)
     assert image[4064:4096] == hashlib.sha256(image[:4064]).digest()
-    table, blocks = image[4096 : 6 * 4096], image[6 * 4096 :]
-    assert (len(blocks), blocks[:CLUSTER]) == (258 * 4096, blocks[CLUSTER : 2 * CLUSTER])
+    table, blocks = image[4096 : 6 * 4096], image[6 * 4096 : -6 * 4096]
+    assert image[-6 * 4096 :] == table + image[:4096]
+    assert (len(blocks), blocks[:CLUSTER]) == (258 * 4096, blocks[15 * CLUSTER : 16 * CLUSTER])
     directory = Reader(blocks[8 : 8 + struct.unpack_from("<Q", blocks)[0]], "drive directory")
-    assert [entry[:4] for entry in directory.field("blobs", list)] == [[1, "x", 40, [[2, 1]]]]
-    page, entry = blocks[33 * 4096 : 34 * 4096], table[33 * 72 : 34 * 72]
+    assert [entry[:4] for entry in directory.field("blobs", list)] == [[1, "x", 40, [[1, 1]]]]
+    page, entry = blocks[17 * 4096 : 18 * 4096], table[17 * 72 : 18 * 72]
     assert page == x.coefficients()[1].tobytes().ljust(4096, b"\0")
     fields = b"FHESCMD", 1, 3, 0, (1 << 23) + 1, 20, 0, 4, 256, 8, 2, 2, 8, 1
     metadata = struct.pack("<7sBBBxxIQQII5B7x", *fields) + bytes.fromhex(x.key.identity)
     metadata += struct.pack("<I", zlib.crc32(metadata))
-    assert entry == struct.pack("<I", zlib.crc32(page + metadata, 33)) + b"\xa5" * 4 + metadata
+    assert entry == struct.pack("<I", zlib.crc32(page + metadata, 17)) + b"\xa5" * 4 + metadata
 
 
 def test_a_blob_fills_scattered_clusters(path):
@@ -151,6 +152,8 @@ def test_calls_run_in_the_background_in_order_on_the_callers_backend(path):
         assert (asyncio.run(read(blob)), calls, backend.result()) == (b"2", futures, "reference")
         with pytest.raises(fa.InputError, match="no blob 9"):
             asyncio.run(read(9))
+        with store.together(), pytest.raises(fa.InputError, match="inside together"):
+            store.submit(store.read, blob)
         with ThreadPoolExecutor(4) as pool:
             list(pool.map(lambda n: put(store, str(n), content(n, 5000)), range(8)))
         store.submit(store.write, blob, b"last")
@@ -246,11 +249,11 @@ def test_two_torn_writes_in_a_row_at_any_point_lose_nothing(path, monkeypatch):
         return True
 
     assert not crashes(99, b"start")
-    for first in range(7):
-        for second in range(9):
+    for first in range(10):
+        for second in range(13):
             old = b"%d %d" % (first, second)
             assert not crashes(99, old)
-            assert crashes(first, b"first") == (first < 6)
+            assert crashes(first, b"first") == (first < 9)
             now = contents(path)["a"]
             assert now in (old, b"first")
             allowed = (now, b"second") if crashes(second, b"second") else (b"second",)
@@ -273,9 +276,11 @@ def test_a_full_drive_refuses_and_recovers(path):
 
 def under_a_quota(path):
     with BlobStore(path) as store:
-        resource.setrlimit(resource.RLIMIT_FSIZE, (6 * CLUSTER, 6 * CLUSTER))
+        limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+        resource.setrlimit(resource.RLIMIT_FSIZE, (6 * CLUSTER, limits[1]))
         with pytest.raises(nvme.DriveError, match="CAPACITY_EXCEEDED"):
             put(store, "a", content(2, 9 * CLUSTER))
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
         put(store, "b", b"fits")
 
 
@@ -288,7 +293,7 @@ def test_a_full_disk_refuses_and_loses_nothing(path, monkeypatch):
     assert (child.exitcode, contents(path)) == (0, {"a": b"old", "b": b"fits"})
 
     real = os.pwrite
-    for point in range(6):
+    for point in range(9):
         count = iter(range(point))
 
         def full(*arguments, count=count):
@@ -308,7 +313,7 @@ def test_a_full_disk_refuses_and_loses_nothing(path, monkeypatch):
             put(store, "a", b"old")
 
 
-def test_any_damaged_page_gives_an_error_or_the_right_data(path):
+def test_any_damaged_page_costs_only_the_blob_that_lies_there(path):
     expected = {"a": content(1, CLUSTER + 5000), "b": content(2, 100)}
     with BlobStore(path) as store:
         put(store, "a", b"an older version")
@@ -317,14 +322,23 @@ def test_any_damaged_page_gives_an_error_or_the_right_data(path):
     image, errors = path.read_bytes(), 0
     used = [at for at in range(0, len(image), 4096) if any(image[at : at + 4096])]
     for at in used:
-        for place, spoilt in (at + at // 4096 * 37 % 99, None), (at, bytes(4096)):
+        page = image[at : at + 4096]
+        for place, spoilt in (
+            (at + at // 4096 * 37 % 99, None),
+            (at, bytes(4096)),
+            (at, b"?" * 4096),
+        ):
             damage(path, place, spoilt)
-            try:
-                assert contents(path) == expected
-            except (fa.FormatError, nvme.DriveError):
-                errors += 1
-            damage(path, at, image[at : at + 4096])
-    assert errors >= 2 * (1 + 18 + 1)  # The header, and every page of the two blobs.
+            with BlobStore(path) as store:
+                for name, data in expected.items():
+                    if page[:100] in data:
+                        errors += 1
+                        with pytest.raises(nvme.DriveError, match="UNRECOVERED_READ_ERROR"):
+                            store.read(store.named(name).identifier)
+                    else:
+                        assert store.read(store.named(name).identifier) == data
+            damage(path, at, page)
+    assert errors == 3 * (18 + 1) <= 3 * (len(used) - 6)  # The six are the two copies.
 
 
 def test_either_copy_of_the_directory_mends_the_other(path):
@@ -332,11 +346,11 @@ def test_either_copy_of_the_directory_mends_the_other(path):
         put(store, "a", b"data")
         start = store.driver.controller.bridge.ssd.geometry.data_offset
     for copy in 0, 1, 0:
-        damage(path, start + copy * CLUSTER + 50)
+        damage(path, start + copy * 31 * CLUSTER + 50)
         with BlobStore(path) as store:
             assert (store.repair(), store.repair(), store.read(1)) == (True, False, b"data")
     for copy in 0, 1:
-        damage(path, start + copy * CLUSTER + 50)
+        damage(path, start + copy * 31 * CLUSTER + 50)
     with pytest.raises(fa.FormatError, match="Neither copy"):
         BlobStore(path)
 
@@ -358,7 +372,7 @@ def test_other_files_are_not_drives_and_are_left_alone(path, tmp_path):
         (b"", "not a drive"),
         (b"a,b\n" * 2000, "not a drive"),
         (image[:-4096], "should have"),
-        (image[:8] + b"\x02" + image[9:], "drive format 2"),
+        (image[:8] + b"\x02" + image[9:-1], "drive format 2"),
         (lying + hashlib.sha256(lying).digest(), "should have"),
     ]:
         path.write_bytes(spoilt)
@@ -390,7 +404,7 @@ def test_a_forged_directory_is_refused_or_harmless(tmp_path):
         blobs[row][column] = value
         body = Writer("drive directory", next=3, blobs=blobs).to_bytes()
         with nvme.Driver(path) as driver:
-            for lba in 0, 16:
+            for lba in 0, 31 * 16:
                 driver.write(lba, struct.pack("<Q", len(body)) + body)
         with suppress(fa.Error), nvme.Drive(path) as drive:
             assert len(drive.items()) <= 2
@@ -399,6 +413,23 @@ def test_a_forged_directory_is_refused_or_harmless(tmp_path):
             assert isinstance(x, bytes) or toy_keys().secret.decrypt(x) == 5
 
     survives()
+
+
+def test_a_read_only_image_can_be_read(path, monkeypatch):
+    with BlobStore(path) as store:
+        put(store, "a", b"data")
+    real = os.open
+
+    def on_a_read_only_disk(name, flags, *rest):
+        if flags & os.O_RDWR:
+            raise OSError(errno.EROFS, "Read-only file system")
+        return real(name, flags, *rest)
+
+    monkeypatch.setattr(os, "open", on_a_read_only_disk)
+    with BlobStore(path) as store:
+        with pytest.raises(nvme.DriveError, match="is read-only"):
+            put(store, "a", b"other")
+        assert (store.read(1), contents(path)) == (b"data", {"a": b"data"})
 
 
 def test_a_drive_has_one_user_at_a_time(path, tmp_path):

@@ -159,13 +159,14 @@ def test_any_parameters_in_metadata_compute_as_the_reference_does(
 
 
 def state(driver):
-    """Every register's content, the stack pointer and the data on the SSD."""
+    """Every register's content, the stack pointer and the data and metadata on the SSD."""
     registers = driver.engine.registers
     contents = {
         number: entry if entry.is_persistent else registers.read_sample(number).tobytes()
         for number, entry in registers.table.items()
     }
-    return contents, registers.depth, len(registers.memory.page_table), driver.read(0, 256)
+    halves = [driver.read(lba, 256) for lba in {0, driver.blocks * (not driver.has_metadata)}]
+    return contents, registers.depth, len(registers.memory.page_table), halves
 
 
 def refused(driver, status, cause, action):

@@ -91,7 +91,7 @@ def test_a_program_gives_the_same_bits_as_its_function_and_the_plain_values(driv
     drive.run(function, "x", "y", into=["a", "b"])
     for name, direct, plain in zip("ab", function(*operands), function(x, y), strict=True):
         assert secret.decrypt(drive.load(name)) == plain
-        assert drive.load(name).to_bytes() == direct.to_bytes()
+        assert np.array_equal(drive.load(name).coefficients(), direct.coefficients())
 
 
 def test_arrays_broadcast_index_and_stack(drive, keys):
@@ -193,6 +193,27 @@ def test_a_run_that_is_refused_leaves_the_drive_as_it_was(drive, keys):
         with pytest.raises(fa.InputError, match=cause):
             drive.run(program, *inputs, into=into)
     assert list(drive.blobs) == before
+
+
+def test_a_value_larger_than_the_engine_is_stored_and_a_run_on_it_names_the_remedy(tmp_path, keys):
+    with nvme.Drive.format(
+        tmp_path / "d", 1 << 22, swap=0, memory=nvme.MainMemory(pages=4)
+    ) as drive:
+        drive.store_keys(keys.public)
+        drive.store("x", keys.secret.encrypt(np.arange(16)))
+        assert keys.secret.decrypt(drive.load("x")).tolist() == list(range(16))
+        with pytest.raises(nvme.DriveError, match=r"--swap.*--memory-pages"):
+            drive.run(lambda x: x + 1, "x", into="y")
+
+
+def test_stored_noise_does_not_hang_on_the_models_last_bit(drive, keys, monkeypatch):
+    content = nvme.compile(lambda x: x + 1, tiny(), (0, 15)).to_bytes()
+    drive.store("x", keys.secret.encrypt(3).lookup(lambda v: 15 - v))
+    real = tfhe.Parameters.deviation.fget
+    for factor in 1 - 1e-15, 1 + 1e-15:
+        monkeypatch.setattr(tfhe.Parameters, "deviation", property(lambda p, f=factor: real(p) * f))
+        assert nvme.compile(lambda x: x + 1, tiny(), (0, 15)).to_bytes() == content
+        assert drive.run(nvme.Program.from_bytes(content), "x", into="y").bootstraps == 0
 
 
 def test_two_owners_share_a_drive_across_restarts(tmp_path):
