@@ -158,6 +158,14 @@ class StoredCiphertext(Generic[K]):
         return cls._read(reader, key, read_shape(reader))
 
 
+def sixteenths(value: float) -> int:
+    """16 log2(value), rounded up: an estimate as it is stored, free of a float's last bits.
+
+    The slack keeps what was loaded, which lies on a step, from climbing when it is saved again.
+    """
+    return math.ceil(16 * math.log2(value) - 1e-6)
+
+
 def read_shape(reader: Reader) -> tuple[int, ...]:
     shape = reader.integers("shape")
     if len(shape) > _MAX_AXES or math.prod(filter(None, shape)) > _MAX_ENTRIES:

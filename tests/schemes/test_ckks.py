@@ -1,8 +1,10 @@
+import hashlib
 import math
 import pickle
 import resource
 import subprocess
 import sys
+from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
@@ -362,3 +364,35 @@ def test_a_secure_bootstrap_of_every_slot():
     assert fresh.level >= 8
     assert gigabytes < 16
     close(keys, (fresh * 0.5) ** 256, (values * 0.5) ** 256, 20)
+
+
+@pytest.mark.parametrize("factor", [512, 1024, -2048, 4096, 2**14])
+def test_a_power_of_two_does_not_wrap_to_a_small_value(keys, factor):
+    x, y = (keys.public.encrypt(value).rescale(1) for value in (512, factor))
+    with pytest.raises(fa.NoiseError, match="overflowed"):
+        keys.secret.decrypt(x * y)
+
+
+def test_the_slots_after_an_array_cannot_drown_it_unseen():
+    keys, sine = make_keys(small(levels=10)), Chebyshev.interpolate(np.sin, 15, domain=[100, 110])
+    values = np.linspace(100, 110, 32)
+    close(keys, ckks.evaluate(sine, keys.public.encrypt(values)), sine(values))
+    with pytest.raises(fa.NoiseError, match="slots after the array"):
+        keys.secret.decrypt(ckks.evaluate(sine, keys.public.encrypt(values[:3])))
+
+
+def test_a_loaded_ciphertext_is_saved_as_it_came(keys):
+    x = keys.public.encrypt(1)
+    for step in range(-64, 64):
+        estimate = replace(x.estimate, error=2 ** ((step - 0.5) / 16))
+        content = replace(x, estimate=estimate).to_bytes()
+        assert ckks.Ciphertext.from_bytes(content, keys.public).to_bytes() == content
+
+
+def test_the_presets_keep_the_primes_and_scales_that_stored_files_rely_on():
+    """A file holds no scale, so another would decrypt it to other values without a word."""
+    layouts = [
+        (p.moduli, p.special_moduli, [p.at(level).scale for level in range(p.levels + 1)])
+        for p in ckks.PRESETS.values()
+    ]
+    assert hashlib.sha256(repr(layouts).encode()).hexdigest()[:16] == "a88538a9b73ee45e"

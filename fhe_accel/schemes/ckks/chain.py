@@ -107,6 +107,21 @@ class Chain:
         self.primes += primes
         self.steps.append(Step(len(self.primes), has_spare, math.isqrt(square)))
 
+    def shrink_base_scale(self) -> None:
+        """Keep the primes, and move the base's scale off its power of two, with those above it.
+
+        Values wrap at the modulus over the scale. Were that near a power of two, every larger power
+        would wrap to almost zero, where decryption cannot tell it from a true small value.
+        """
+        self.steps[0] = self.steps[0]._replace(scale=self.steps[0].scale * 61 // 63)
+        for level in range(1, len(self.steps)):
+            below, here = self.steps[level - 1 : level + 1]
+            square = below.scale * self._modulus(here) // self._modulus(below)
+            self.steps[level] = here._replace(scale=math.isqrt(square))
+
+    def _modulus(self, step: Step) -> int:
+        return math.prod(self.primes[: step.limbs] + self.spare * step.has_spare)
+
 
 def split_digits(primes: list[int], bits: int) -> list[list[int]]:
     """Runs of primes, each as long as it can be with a product below 2^bits."""

@@ -16,7 +16,7 @@ from ...container import Reader, Writer
 from ...errors import InputError, MismatchError, NoiseError
 from ...kernels import Array, Basis, slots
 from ...numbers import integer
-from ..common import StoredCiphertext
+from ..common import StoredCiphertext, sixteenths
 from . import encoder
 from .estimate import Estimate, checked_bound, plain
 from .parameters import Level, Parameters
@@ -308,8 +308,7 @@ class Ciphertext(StoredCiphertext["PublicKey"]):
             "real": self.is_real,
             "declared": self.estimate.declared,
             "bound": self.estimate.bound if math.isfinite(self.estimate.bound) else -1.0,
-            # Rounded up, so that the bytes do not depend on the last bit of a square root.
-            "error_sixteenths": math.ceil(16 * math.log2(error)),
+            "error_sixteenths": sixteenths(error),
         }
         if self.seed is not None:
             return Samples(self.basis, self.seed, self.parts).write(writer, "body")

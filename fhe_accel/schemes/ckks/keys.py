@@ -26,6 +26,8 @@ from .switching import Samples, Secret, sparse_coefficients, transform_small
 #: Without a declared bound, coefficients must stay this many bits below Q/2. One that has wrapped
 #: around Q is then noticed, except with a chance of 2^-8 for each.
 _WRAP_MARGIN_BITS = 8
+#: Decoding in floats costs every slot about 2^-52 of the largest, even of one that is not returned.
+_HIDDEN_RATIO = 2.0**36
 
 
 class _Key(StoredKey[Parameters]):
@@ -233,7 +235,13 @@ class SecretKey(_Key):
                 f"granted: it should be at most {x.estimate.bound:.3g}. So the result is not to be "
                 "trusted. Give a true bound, as in x.bootstrap(bound=...)."
             )
+        largest = encoder.magnitude(values)
         values = (values.real if x.is_real else values)[: math.prod(x.shape)]
+        if largest > _HIDDEN_RATIO * max(encoder.magnitude(values), 1):
+            raise NoiseError(
+                f"The slots after the array reach {largest:.3g}, which drowns its values. They "
+                "start as zeros, so if a polynomial is huge at 0, fill them from its domain."
+            )
         return values.reshape(x.shape).copy() if x.shape else values[0].item()
 
     def _write(self, writer: Writer) -> Writer:

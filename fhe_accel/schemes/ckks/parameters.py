@@ -72,6 +72,8 @@ def _chain(degree: int, levels: int, scale_bits: int, base_bits: int, bootstrapp
                 chain.add_modulus(_EVAL_MOD_BITS)
             for _ in range(COEFF_TO_SLOT_LEVELS):
                 chain.add_modulus(_COEFF_TO_SLOT_BITS, scale=1 << _EVAL_MOD_BITS)
+        else:
+            chain.shrink_base_scale()
         return chain
 
     try:

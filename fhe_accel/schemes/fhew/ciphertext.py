@@ -13,7 +13,7 @@ from ...container import Reader, Writer
 from ...errors import InputError, MismatchError
 from ...kernels import Array
 from ...ring.values import first_outside, integer_array
-from ..common import StoredCiphertext
+from ..common import StoredCiphertext, sixteenths
 from ..rlwe.lwe import add_constant
 from .parameters import Parameters
 
@@ -143,14 +143,15 @@ class Ciphertext(StoredCiphertext["PublicKey"]):
         )
 
     def _write(self, writer: Writer) -> Writer:
-        writer.fields["noise_variance"] = float(self.noise_variance)
+        writer.fields["variance_sixteenths"] = sixteenths(self.noise_variance)
         return writer.put_residues("parts", self.parameters.basis.moduli, self.parts)
 
     @classmethod
     def _read(cls, reader: Reader, key: PublicKey, shape: tuple[int, ...]) -> Self:
         parameters = key.parameters
         parts = reader.get_residues("parts", (parameters.modulus,), shape, parameters.dimension + 1)
-        return cls(key=key, parts=parts, noise_variance=reader.field("noise_variance", float))
+        variance = 2 ** (reader.integer("variance_sixteenths", -6000, 6000) / 16)
+        return cls(key=key, parts=parts, noise_variance=variance)
 
 
 def stack(ciphertexts: Iterable[Ciphertext]) -> Ciphertext:
