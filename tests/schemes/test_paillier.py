@@ -246,3 +246,10 @@ def test_misuse_names_its_cause(keys):
     ]:
         with pytest.raises(fa.InputError, match=cause):
             step()
+
+
+def test_a_numpy_integer_serves_as_a_buckets_width():
+    keys = paillier.keygen(paillier.Parameters(bits=256, allow_insecure=True), seed=1)
+    packed = paillier.pack(keys.public.encrypt([1, -2, 3], bound=10), width=np.int64(70))
+    loaded = paillier.Packed.from_bytes(packed.add([1, 1, 1]).to_bytes(), keys.public)
+    assert keys.secret.decrypt(loaded).tolist() == [2, -1, 4]

@@ -94,3 +94,13 @@ def test_bad_input_is_refused():
     for values, cause in [([2**63], "2\\^63"), ([0.5], "integers")]:
         with pytest.raises(fa.Error, match=cause):
             sharing.share(values)
+
+
+def test_sizes_are_taken_as_numpy_takes_them():
+    assert sharing.random(3).shape == (3,)
+    assert sharing.share_bound(np.int64(2**40), np.int64(1)) == 2**79 + 2**39 + 1
+    for wrong in (lambda: sharing.random((-1,)), lambda: sharing.bucket_bits(0.5)):
+        with pytest.raises(fa.ParameterError):
+            wrong()
+    with pytest.raises(fa.InputError, match="masked"):
+        sharing.share(np.ma.array([1, 2], mask=[0, 1]))

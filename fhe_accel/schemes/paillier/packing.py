@@ -11,6 +11,7 @@ from ...container import Reader, Writer
 from ...errors import InputError, MismatchError, RangeError
 from ...kernels import Array
 from ...kernels.paillier import paillier_add, paillier_add_plain, paillier_shift
+from ...numbers import integer
 from ..common import read_shape
 from . import encoder
 from .ciphertext import Ciphertext
@@ -114,7 +115,8 @@ def pack(x: Ciphertext, *, width: int | None = None) -> Packed:
     if not isinstance(x, Ciphertext):
         raise InputError(f"Expected a Paillier ciphertext, not a {type(x).__name__}.")
     key, count, needed = x.key, math.prod(x.shape), x.bound.bit_length() + 1
-    groups, buckets = _layout(key, count, width := needed if width is None else width)
+    width = needed if width is None else integer("width", width, 1)
+    groups, buckets = _layout(key, count, width)
     if width < needed:
         raise RangeError(f"These values need buckets of {needed} bits, not {width}.")
     padded = np.concatenate([x.flat_digits, key.trivial_zero[np.newaxis]])
@@ -125,5 +127,5 @@ def pack(x: Ciphertext, *, width: int | None = None) -> Packed:
         digits = paillier_add(key.modulus, shifted, padded.take(places[:, bucket], axis=0))
     whole = Ciphertext(key=key, digits=digits, bound=(1 << width * buckets - 1) - 1)
     return Packed(
-        whole=whole, shape=x.shape, width=int(width), bound=x.bound, fraction_bits=x.fraction_bits
+        whole=whole, shape=x.shape, width=width, bound=x.bound, fraction_bits=x.fraction_bits
     )

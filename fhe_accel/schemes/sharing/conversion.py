@@ -21,7 +21,7 @@ MASK_BITS = 40
 
 
 def _mask_limit(bound: int) -> int:
-    return 1 << bound.bit_length() + MASK_BITS - 1
+    return 1 << integer("A bound", bound, 0).bit_length() + MASK_BITS - 1
 
 
 def bucket_bits(bound: int) -> int:
@@ -31,7 +31,7 @@ def bucket_bits(bound: int) -> int:
 
 def share_bound(bound: int, shift: int = 0) -> int:
     """The largest magnitude of either share that H2S makes of a value up to `bound`."""
-    return (_mask_limit(bound) + bound >> shift) + 1
+    return (_mask_limit(bound) + int(bound) >> integer("shift", shift, 0)) + 1
 
 
 def s2h(theirs: Ciphertext, ours: Any, *, bound: int | None = None) -> Ciphertext:

@@ -17,11 +17,18 @@ MODULUS = 1 << 64
 
 
 def _integers(values: Any) -> tuple[list[int], tuple[int, ...]]:
+    if np.ma.is_masked(values):
+        raise InputError("Shares cannot hold masked entries. Fill them first.")
     array = np.asarray(values, dtype=object)
     try:
         return [operator.index(value) for value in array.flat], array.shape
     except TypeError:
         raise InputError("Shares are of integers. Scale and round reals first.") from None
+
+
+def checked_shape(shape: Any) -> tuple[int, ...]:
+    """As in NumPy, one length stands for a vector's shape."""
+    return tuple(integer("A length", n, 0) for n in (shape if np.iterable(shape) else [shape]))
 
 
 def to_ring(values: Any) -> Array:
@@ -55,9 +62,9 @@ def subtract(a: Any, b: Any) -> Array:
     return add(a, multiply(b, -1))
 
 
-def random(shape: tuple[int, ...], *, seed: int | None = None) -> Array:
+def random(shape: int | tuple[int, ...], *, seed: int | None = None) -> Array:
     """Uniform shares from the Keccak generator. A `seed` makes them predictable."""
-    return random_words(Stream.root(seed).derive("shares"), shape)
+    return random_words(Stream.root(seed).derive("shares"), checked_shape(shape))
 
 
 def share(values: Any, *, seed: int | None = None) -> tuple[Array, Array]:

@@ -11,7 +11,7 @@ from ...kernels import Array
 from ...numbers import integer
 from ..paillier import Ciphertext, Packed, SecretKey
 from .conversion import h2s_mask, h2s_open
-from .ring import MODULUS, add, multiply, subtract
+from .ring import MODULUS, add, checked_shape, multiply, subtract
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -24,10 +24,10 @@ class Triple:
 
 
 def offer_triple(
-    key: SecretKey, shape: tuple[int, ...]
+    key: SecretKey, shape: int | tuple[int, ...]
 ) -> tuple[Ciphertext, Callable[[Packed], Triple]]:
     """The key owner's step: a message, and the function that makes its triple from the answer."""
-    shares = key.random_words((2, *shape))
+    shares = key.random_words((2, *checked_shape(shape)))
 
     def finish(answer: Packed) -> Triple:
         a, b = shares[0], shares[1]
