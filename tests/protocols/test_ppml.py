@@ -199,3 +199,25 @@ def test_bad_input_names_its_cause():
     ]:
         with pytest.raises(fa.InputError, match=cause):
             step()
+
+
+def test_prediction_refuses_columns_in_another_order():
+    x = np.random.default_rng(0).normal(size=(16, 4))
+    first = replace(Dataset.of("a", x[:, :2]), names=["age", "debt"])
+    models = ppml.train_in_the_clear(first, x[:, 2:], x[:, 0] > 0)
+    assert (ppml.predict(models, first, x[:, 2:]) == ppml.predict(models, x[:, :2], x[:, 2:])).all()
+    with pytest.raises(fa.MismatchError, match="'debt' where its model has 'age'"):
+        ppml.predict(models, replace(first, names=["debt", "age"]), x[:, 2:])
+    with pytest.raises(fa.InputError, match="two halves"):
+        ppml.predict(models[:1], first, x[:, 2:])
+    with pytest.raises(fa.InputError, match="has no rows"):
+        ppml.predict(models, x[:0, :2], x[:0, 2:])
+
+
+def test_halves_of_two_trainings_do_not_mix_under_one_seed_or_in_the_clear():
+    first, second, labels = samples(1, rows=8)
+    settings = replace(SETTINGS, epochs=1)
+    for train in (lambda *x: ppml.train(*x, seed=1).models, ppml.train_in_the_clear):
+        a, b = (train(first, second, y, settings) for y in (labels, ~labels))
+        with pytest.raises(fa.MismatchError, match="disagree on the model"):
+            ppml.predict([a[0], b[1]], first, second)

@@ -14,7 +14,7 @@ import numpy as np
 
 from ... import progress
 from ...container import Reader, Writer
-from ...errors import InputError, ProtocolError, RangeError
+from ...errors import ProtocolError, RangeError
 from ...kernels import Array
 from ...kernels.wide import from_words, to_words, words_for
 from ...numbers import integer
@@ -23,7 +23,7 @@ from ...schemes import paillier, sharing
 from ...tables.dataset import Dataset
 from ..dialogue import Steps, swap
 from . import matvec
-from .greeting import greet
+from .greeting import greet, require_rows
 from .model import Model
 from .scaling import Scaled
 from .settings import CUBIC, CUBIC_LIMIT, Settings
@@ -45,8 +45,7 @@ class Party:
     """`ours` is this party's share of its own features' weights, and `theirs` of the others."""
 
     def __init__(self, data: Dataset, settings: Settings, seed: int | None = None) -> None:
-        if not len(data):
-            raise InputError(f"{data.source} has no rows.")
+        require_rows(data)
         self.data, self.settings, self.scaled = data, settings, Scaled.of(data)
         self.has_labels = data.labels is not None
         self._seed = None if seed is None else 2 * integer("seed", seed) + self.has_labels
@@ -133,16 +132,22 @@ class Party:
             for share, step in zip((self.ours, self.theirs), steps, strict=True)
         )
 
-    def _reveal(self) -> Steps[Array]:
-        """Each party gets the other share of its own weights."""
+    def _reveal(self) -> Steps[tuple[Array, str]]:
+        """Each party gets the other share of its own weights, and both get this training's name.
+
+        That covers both messages, since under a seed the keys are the same in every training.
+        """
         offset = self._weight_share
         words = words_for((2 * offset).bit_length())
         content = to_words(self.theirs + offset, words).tobytes()
-        answer = yield from swap(Writer(_SHARES).put_bytes("shares", content).to_bytes())
+        answer = yield from swap(sent := Writer(_SHARES).put_bytes("shares", content).to_bytes())
         content = Reader(answer, _SHARES).get_bytes("shares", 8 * words * len(self.ours))
         shares = np.array(from_words(np.frombuffer(content, "<u8").reshape(-1, words)), object)
         weights: Array = (self.ours + shares - offset).astype(float) / 2**F
-        return weights
+        identities = [key.identity.encode() for key in (self.key.public, self.peer)]
+        return weights, hashlib.sha256(b"".join(sorted([*identities, sent, answer]))).hexdigest()[
+            :16
+        ]
 
     def train(self, *, announce: bool = True) -> Steps[Model]:
         yield from self.meet()
@@ -158,9 +163,8 @@ class Party:
                         f"the cubic follows the sigmoid. {_REMEDY}"
                     ) from error
                 advance(1)
-        identities = "".join(sorted(key.identity for key in (self.key.public, self.peer)))
-        training = hashlib.sha256(identities.encode()).hexdigest()[:16]
-        return finished(self.data, self.scaled, (yield from self._reveal()), training)
+        weights, training = yield from self._reveal()
+        return finished(self.data, self.scaled, weights, training)
 
 
 def finished(data: Dataset, scaled: Scaled, weights: Array, training: str) -> Model:

@@ -42,8 +42,14 @@ def _compare_rows(data: Dataset, their_rows: int, their_identifiers: bool) -> St
         )
 
 
+def require_rows(data: Dataset) -> None:
+    if not len(data):
+        raise InputError(f"{data.source} has no rows.")
+
+
 def greet(data: Dataset, has_labels: bool, terms: dict[str, Any], columns: int) -> Steps[int]:
     """Both must have the same `terms`. Gives the other party's number of columns."""
+    require_rows(data)
     writer = Writer(_HELLO, terms=terms, rows=len(data), columns=columns, has_labels=has_labels)
     writer.fields["has_identifiers"] = data.identifiers is not None
     reader = Reader((yield from swap(writer.to_bytes())), _HELLO, source="The greeting")

@@ -1,5 +1,6 @@
 """Both parties in one process, for experiments. They still share nothing but messages."""
 
+import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -8,6 +9,7 @@ import numpy as np
 
 from ...errors import InputError, MismatchError
 from ...kernels import Array
+from ...numbers import integer
 from ...ring.sampling import Stream
 from ...schemes import paillier
 from ...schemes.paillier.encoder import encode
@@ -70,12 +72,15 @@ def train_in_the_clear(
             residuals = CUBIC[0] + CUBIC[1] * z + CUBIC[2] * z**3 - targets[rows]
             for w, batch in zip(weights, batches, strict=True):
                 w -= rate * (batch.T @ residuals / len(rows) + settings.l2 * w)
-        a, b = map(caesar.finished, data, scaled, weights, ["in the clear"] * 2)
+        name = hashlib.sha256(np.concatenate(weights).tobytes()).hexdigest()[:16]
+        a, b = map(caesar.finished, data, scaled, weights, [name] * 2)
     return a, b
 
 
 def predict(models: Sequence[Model], first: Any, second: Any) -> Array:
     """Each row's probability of label 1."""
+    if not isinstance(models, Sequence) or [type(half) for half in models] != [Model, Model]:
+        raise InputError("predict takes the two halves of a model, such as training.models.")
     parties = map(caesar.score, models, _datasets(first, second))
     probabilities: Array = next(p for p in run_both(*parties)[0] if p is not None)
     return probabilities
@@ -94,6 +99,7 @@ def matrix_vector(
 
     `vector_bound` and `bound` are public limits on the entries of the vector and of the product.
     """
+    vector_bound, bound = integer("vector_bound", vector_bound, 0), integer("bound", bound, 0)
     keys, values = paillier.keygen(encryption, seed=seed), np.asarray(vector, object)
     rows = sparse_rows(encryption, matrix, None)
     if values.shape != rows.shape[1:]:

@@ -10,7 +10,13 @@ from ... import files
 from ...container import Reader, Writer
 from ...errors import InputError, MismatchError
 from ...kernels import Array
+from ...tables.cells import name_key
 from ...tables.dataset import Dataset
+
+
+def _are_names(names: Sequence[str]) -> bool:
+    """The columns of an array, or of a file with no header, have only their places."""
+    return all(list(names) != [str(first + n) for n in range(len(names))] for first in (0, 1))
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -35,6 +41,13 @@ class Model:
                 f"{data.source} has {len(data.names):,} features, "
                 f"and its model {len(self.names):,}."
             )
+        if _are_names(data.names) and _are_names(self.names):
+            for given, trained in zip(data.names, self.names, strict=True):
+                if name_key(given) != name_key(trained):
+                    raise MismatchError(
+                        f"{data.source} has the column {given!r} where its model has {trained!r}. "
+                        "Give the columns of training, in the same order."
+                    )
         scores: Array = data.features @ self.weights + self.intercept
         if not (finite := np.isfinite(scores)).all():
             raise InputError(
