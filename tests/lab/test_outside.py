@@ -1,9 +1,11 @@
 """Other people's cores: the example project copied out of the checkout, and other conventions."""
 
 import json
+import runpy
 import shutil
 import subprocess
 import sys
+from unittest.mock import Mock
 
 import pytest
 from numpy.testing import assert_array_equal
@@ -80,6 +82,17 @@ def test_its_cocotb_bench(works, monkeypatch):
     outcome = python("bench.py")
     assert outcome.returncode == (0 if works else 1)
     assert ("PASS=1" if works else "at index [0, 0, 40]") in outcome.stdout
+
+
+def test_its_cocotb_bench_fails_if_no_test_ran(tmp_path, monkeypatch):
+    project = shutil.copytree(ROOT / "examples/serial_ntt", tmp_path / "project")
+    (results := tmp_path / "results.xml").write_text("<testsuites/>")
+    runner = Mock(**{"test.return_value": results})
+    monkeypatch.setattr("cocotb_tools.runner.get_runner", lambda name: runner)
+    monkeypatch.setitem(sys.modules, "core", Mock())
+    with pytest.raises(SystemExit) as stopped:
+        runpy.run_path(str(project / "bench.py"), run_name="__main__")
+    assert (stopped.value.code, runner.test.call_count) == (1, 1)
 
 
 def test_its_own_files_run_on_every_simulator_and_it_can_be_emitted(simulator, tmp_path):
