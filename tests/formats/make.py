@@ -67,6 +67,8 @@ def main(folder):
         service.prepare(
             scratch / "ids.csv", folder / "psi", columns=["id"], label="note", query_size=4
         )
+    with service.Server(folder / "psi") as server, service.Client(server.address) as client:
+        client.intersect(["ada", "alan", "grace"])
     weights = np.array([0.5, -1.25])
     model = ppml.Model(
         names=["age", "größe"], weights=weights, intercept=0.75, has_labels=True, training="ab12"

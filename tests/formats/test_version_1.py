@@ -60,10 +60,11 @@ def test_a_drive_runs_its_own_program_and_one_from_a_file(way, tmp_path):
 def test_a_database_answers_and_takes_an_update(tmp_path):
     folder = shutil.copytree(FOLDER / "psi", tmp_path / "psi")
     (tmp_path / "more.csv").write_text("id,note\ngrace,third\n")
-    service.update(folder, add=tmp_path / "more.csv")
-    for database, labels in [(FOLDER / "psi", [b"second"]), (folder, [b"third", b"second"])]:
-        with service.Server(database) as server, service.Client(server.address) as client:
+    for spent, labels in [(3, [b"second"]), (6, [b"third", b"second"])]:
+        with service.Server(folder) as server, service.Client(server.address) as client:
+            assert client.items_left == server.limits.client_items - spent
             assert client.intersect(["grace", "alan", "edsger"]).labels == labels
+        service.update(folder, add=tmp_path / "more.csv")
 
 
 @pytest.mark.parametrize("cause", DAMAGE)

@@ -1,5 +1,6 @@
 """Two real parties: the database, its server and their client."""
 
+import errno
 import os
 import shutil
 import socket
@@ -20,7 +21,7 @@ from fhe_accel import files
 from fhe_accel.container import Writer
 from fhe_accel.protocols import psi
 from fhe_accel.protocols.psi import service
-from fhe_accel.protocols.psi.service import building, server, wire
+from fhe_accel.protocols.psi.service import building, draft, quota, server, wire
 from fhe_accel.protocols.transport import connect
 from fhe_accel.tables import stream
 
@@ -55,7 +56,7 @@ def database(tmp_path_factory):
 
 @pytest.fixture
 def copy(database, tmp_path):
-    return shutil.copytree(database, tmp_path / "db")
+    return shutil.copytree(database, tmp_path / "db", ignore=shutil.ignore_patterns("spent"))
 
 
 @pytest.fixture(scope="module")
@@ -125,7 +126,9 @@ def test_an_update_touches_only_its_partitions_and_needs_no_restart(copy, tmp_pa
         service.update(copy, add=write(tmp_path / "many.csv", range(2000, 2200)))
     now = service.Database.open(copy)
     assert now.items == 299
-    assert {path.name for path in copy.iterdir()} == {"manifest", *(x.name for x in now.stored)}
+    assert {path.name for path in copy.iterdir()} - {"manifest", "spent"} == {
+        x.name for x in now.stored
+    }
 
 
 def test_damage_is_refused_and_never_answered(copy):
@@ -188,7 +191,87 @@ def test_a_crash_at_any_write_harms_nothing_and_resumes(work, copy, tmp_path, mo
         service.update(copy, add=source, columns=["mistyped"])
     hashed.clear()
     assert (run(iter(range(1))).items, hashed) == (new, [])
+    monkeypatch.undo()
     assert held(copy) == list(range(360 - new, 360))
+
+
+def test_a_first_prepare_that_is_killed_leaves_no_half_database_and_resumes(tmp_path):
+    """Each run dies with no clean-up at a rename: of its batch, a partition, or the folder."""
+    program = """
+import os, signal
+from fhe_accel.protocols.psi import service
+
+def prepare():
+    service.prepare("ids.csv", "db", partitions=2, query_size=4, threads=1)
+
+def renaming(source, target, real=os.replace):
+    is_fatal = os.path.basename(target) == name
+    if is_after or not is_fatal:
+        real(source, target)
+    if is_fatal:
+        os.kill(os.getpid(), signal.SIGKILL)
+
+for name, is_after in [("batch-add-0", 0), ("done-0", 1), ("done-1", 0), ("db", 0), ("db", 1)]:
+    if not (child := os.fork()):
+        os.replace = renaming
+        prepare()
+        os._exit(0)
+    assert os.waitpid(child, 0)[1] == signal.SIGKILL
+    print(service.Database.open("db").items if os.path.exists("db") else "none")
+prepare()
+"""
+    write(tmp_path / "ids.csv", range(40))
+    command = [sys.executable, "-c", program]
+    found = subprocess.run(command, cwd=tmp_path, check=True, stdout=subprocess.PIPE, text=True)
+    assert found.stdout.split() == ["none"] * 4 + ["40"]
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["db", "ids.csv"]
+    assert held(tmp_path / "db", range(38, 42)) == [38, 39]
+
+
+def test_a_quota_outlasts_the_server_and_follows_its_token(copy, tmp_path):
+    tokens, limits = (
+        ["the first of two tokens", "the second of two tokens"],
+        service.Limits(client_items=3),
+    )
+    with service.Server(copy, tokens=tokens, limits=limits) as serving:
+        assert ask(serving.address, [1, 2], token=tokens[0]) == [1, 2]
+    service.prepare(write(tmp_path / "new.csv", [3]), copy, query_size=4)
+    assert tokens[0].encode() not in (copy / "spent").read_bytes()
+    with service.Server(copy, tokens=tokens[::-1], limits=limits) as serving:
+        with pytest.raises(fa.ProtocolError, match="1 more items"):
+            ask(serving.address, [3, 4], token=tokens[0])
+        with service.Client(serving.address, token=tokens[1]) as client:
+            assert client.items_left == 3
+            (copy / "spent").write_bytes(b"")
+            with pytest.raises(fa.ProtocolError, match="cannot keep count"):
+                client.intersect([3])
+        with pytest.raises(fa.FormatError, match="spent is not in"):
+            service.Server(copy)
+        (copy / "spent").unlink()
+        assert ask(serving.address, [3, 4], token=tokens[0]) == [3]
+
+
+def test_servers_that_share_a_ledger_give_one_quota(copy, tmp_path, cli):
+    with ThreadPoolExecutor(4) as pool:
+        spent = pool.map(lambda _: quota.Ledger(tmp_path / "spent", 9).spend("a", 1), range(20))
+        assert sum(spent) == 9
+    result = cli("psi", "serve", copy, "--port", 0, "--spent", tmp_path / "absent/spent")
+    assert (result.code, "Cannot keep the clients' quotas" in result.err) == (2, True)
+
+
+def test_prepare_names_what_stops_it(tmp_path, monkeypatch):
+    source = write(tmp_path / "ids.csv", [1])
+    with pytest.raises(fa.InputError, match="is no database"):
+        service.prepare(source, tmp_path.anchor)
+    with pytest.raises(fa.InputError, match="name is empty"):
+        service.prepare(source, tmp_path / "db", label="")
+
+    def failing(folder):
+        raise OSError(errno.EIO, os.strerror(errno.EIO))
+
+    monkeypatch.setattr(draft, "_flush", failing)
+    with pytest.raises(fa.Error, match="the same command resumes"):
+        service.prepare(source, tmp_path / "db", query_size=4)
 
 
 def test_other_addresses_need_tls_and_known_clients(database, certificates):

@@ -148,6 +148,10 @@ def serve(
         Path | None, Option(metavar="FILE", help="Admit clients with one of these, one a line.")
     ] = None,
     client_items: Annotated[int, Option(help="The items that one client may ask about.")] = 1 << 20,
+    spent: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="Count what they asked here. By default, DB/spent."),
+    ] = None,
     connections: Annotated[int, Option(help="The most that are open at once.")] = 64,
     idle: Annotated[int, Option(help="The seconds that a client's message may take.")] = 300,
     threads: common.Threads = None,
@@ -170,6 +174,7 @@ def serve(
             limits=service.Limits(
                 client_items=client_items, connections=connections, idle_seconds=idle
             ),
+            spent=spent,
             threads=threads,
             scheduler=scheduler,
         )

@@ -265,6 +265,8 @@ def prepare(
     """
     if label_bytes is not None and label is None:
         raise InputError("Room for labels needs a label column.")
+    if label == "":
+        raise InputError("The label column's name is empty.")
     limit = MAX_LABEL_BYTES if label_bytes is None else label_bytes
     file = _Input(
         path=source,

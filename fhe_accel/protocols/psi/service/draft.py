@@ -31,7 +31,7 @@ class Draft:
     """Every file is written whole or not at all, so whatever is here after a crash can be used."""
 
     def __init__(self, target: Path) -> None:
-        self.target, self.folder = target, target.with_name(f"{target.name}.partial")
+        self.target, self.folder = target, target.parent / f"{target.name}.partial"
         self._data, self._has_begun = self.folder / "database", False
 
     @classmethod
@@ -62,6 +62,11 @@ class Draft:
                 if draft._has_begun or not (draft.folder / "job").exists():
                     draft.discard()
                 raise
+            except OSError as error:
+                raise Error(
+                    f"Cannot write {target}: {error.strerror}. The work so far is in "
+                    f"{draft.folder}, and the same command resumes it."
+                ) from None
 
     def resume(self, identity: str, key: int) -> int:
         """Keep what is here if it is the same job's. Returns that job's OPRF key, or else `key`."""

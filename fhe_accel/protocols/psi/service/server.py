@@ -7,9 +7,8 @@ import logging
 import socket
 import socketserver
 import threading
-from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Self
@@ -27,6 +26,7 @@ from ..parameters import Parameters
 from ..sender import Responder
 from . import wire
 from .database import Database, bundle_from_bytes
+from .quota import SPENT, Ledger
 
 log = logging.getLogger("fhe_accel.psi")
 
@@ -37,7 +37,7 @@ _GREETING_SECONDS = 10
 
 @dataclass(frozen=True, kw_only=True)
 class Limits:
-    """`client_items` is for as long as the server runs: an OPRF that is answered without bound
+    """`client_items` is in all, across restarts: an OPRF that is answered without bound
     lets a client test every value of a small space of IDs."""
 
     client_items: int = 1 << 20
@@ -52,6 +52,16 @@ class Limits:
 
 class _DamageError(Error):
     """The database is at fault, and not the client."""
+
+
+@contextmanager
+def _accounting() -> Iterator[None]:
+    """What cannot be counted is not answered. Only the log is told the cause, with its path."""
+    try:
+        yield
+    except (InputError, OSError) as error:
+        log.error("%s", error)
+        raise ProtocolError("It cannot keep count of its clients' quotas.") from None
 
 
 class _Bundle(Responder):
@@ -82,7 +92,8 @@ class Server:
     """Listens from when it is made. `serve_forever` answers, or a `with` block does on a thread.
 
     Any address but a loopback one needs a `certificate`, and clients that prove who they are: by a
-    certificate from `client_authority`, or by one of `tokens`. Each client has its own quota.
+    certificate from `client_authority`, or by one of `tokens`. Each client has its own quota, and
+    what it has used is kept in the file `spent`, by default in the database's folder.
     """
 
     def __init__(
@@ -96,6 +107,7 @@ class Server:
         client_authority: files.PathLike | None = None,
         tokens: Sequence[str] | None = None,
         limits: Limits | None = None,
+        spent: files.PathLike | None = None,
         threads: int | None = None,
         scheduler: str | None = None,
     ) -> None:
@@ -114,7 +126,7 @@ class Server:
         self.database, self.limits = Database.open(database), limits or Limits()
         self._tls = certificate and tls.server_context(certificate, key, client_authority)
         self._tokens = [hashlib.sha256(token.encode()).digest() for token in tokens or ()]
-        self._spent, self._lock = Counter[str](), threading.Lock()
+        self._ledger = Ledger(spent or self.database.folder / SPENT, self.limits.client_items)
         self._open: set[socket.socket] = set()
         self._context = contextvars.copy_context()
         self._workers = Workers(threads, scheduler)
@@ -170,7 +182,8 @@ class Server:
         try:
             name = self._identify(Reader(connection.receive(), wire.HELLO), name)
             database = self._current()
-            p, left = database.parameters, self.limits.client_items - self._spent[name]
+            with _accounting():
+                p, left = database.parameters, self._ledger.left(name)
             welcome = Writer(wire.WELCOME, items_left=left, ahead=self._workers.ahead)
             connection.send(
                 database.keying.write(welcome).put_bytes("offer", p.to_bytes()).to_bytes()
@@ -191,10 +204,9 @@ class Server:
         if not self._tokens:
             return name
         given = hashlib.sha256(hello.field("token", str).encode(errors="replace")).digest()
-        found = [n for n, token in enumerate(self._tokens, 1) if hmac.compare_digest(token, given)]
-        if not found:
+        if not any(hmac.compare_digest(token, given) for token in self._tokens):
             raise ProtocolError("The token is missing or unknown.")
-        return f"token {found[0]}"
+        return f"token {given.hex()[:16]}"  # Not its place in the list, which a restart may change.
 
     def _current(self) -> Database:
         """Each connection sees the database as it then is, so an update needs no restart."""
@@ -208,10 +220,10 @@ class Server:
     ) -> None:
         p = database.parameters
         count = messages.reader(messages.REQUEST, p, request).integer("count", 1, p.receiver_size)
-        with self._lock:
-            if self._spent[name] + count > self.limits.client_items:
-                raise ProtocolError(f"A client may ask about {self.limits.client_items:,} items.")
-            self._spent[name] += count
+        with _accounting():
+            is_allowed = self._ledger.spend(name, count)
+        if not is_allowed:
+            raise ProtocolError(f"A client may ask about {self.limits.client_items:,} items.")
         connection.send(Responder(p, database.key).respond(request))
         for reply in self._workers.map(_reply, self._queries(connection, database)):
             connection.flush()  # A client that does not read must not fill this side's memory.
