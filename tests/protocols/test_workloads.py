@@ -150,3 +150,10 @@ def test_encrypted_resnet_20_gives_the_plaintext_class(cifar):
         print(f"class {logits.argmax()}: logits off by {error:.3f}, {noise:.1e} of it from noise")
         assert logits.argmax() == plain.argmax()
         assert error < 0.5
+
+
+def test_inputs_of_another_width_are_named():
+    lstm = Lstm.random(ckks.Parameters(degree=16, levels=3, allow_insecure=True), size=2)
+    for wrong in (lambda: lstm.plain([[1, 2, 3]]), lambda: Helr.predict([0, 1, 1], [[1, 2, 3]])):
+        with pytest.raises(fa.MismatchError, match=r"Expected .*2 \w+, not 3"):
+            wrong()

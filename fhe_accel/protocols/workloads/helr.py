@@ -129,4 +129,7 @@ class Helr:
     @staticmethod
     def predict(model: Array, features: Any) -> Array:
         """Whether each sample is of class 1."""
-        return np.asarray(model[0] + real_array("features", features, 2) @ model[1:] > 0)
+        model, features = real_array("The model", model, 1), real_array("features", features, 2)
+        if features.shape[1] != len(model) - 1:
+            raise MismatchError(f"Expected {len(model) - 1} features, not {features.shape[1]}.")
+        return np.asarray(model[0] + features @ model[1:] > 0)

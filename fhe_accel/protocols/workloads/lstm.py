@@ -55,8 +55,10 @@ class Lstm:
 
     def plain(self, inputs: Any) -> Array:
         """The twin: the state after each row of inputs."""
-        states = [np.zeros(self.size)]
-        for x in real_array("inputs", inputs, 2):
+        states, inputs = [np.zeros(self.size)], real_array("inputs", inputs, 2)
+        if inputs.shape[1] != (width := self.input_weights.shape[1]):
+            raise MismatchError(f"Expected inputs of {width} values, not {inputs.shape[1]}.")
+        for x in inputs:
             states.append(self.activation(self.state_weights @ states[-1] + self.input_weights @ x))
         return np.array(states[1:])
 
