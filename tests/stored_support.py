@@ -28,7 +28,7 @@ def opened(name, path=None):
     if kind in ("model", "program"):
         return ppml.Model.load(path) if kind == "model" else nvme.Program.load(path)
     if kind == "packed":
-        return paillier.Packed.from_bytes(path.read_bytes(), secret_key(stem).public)
+        return paillier.Packed.load(path, secret_key(stem).public)
     if kind in ("secret", "public"):
         return getattr(SCHEMES[stem], f"{kind.title()}Key").load(path, allow_insecure=True)
     return SCHEMES[stem].Ciphertext.load(path, secret_key(stem).public)

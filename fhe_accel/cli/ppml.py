@@ -168,6 +168,11 @@ def train(
     ]
     data = _read(paths, choices, separator, encoding=encoding, sheet=sheet, header=not no_header)
     if is_local:
+        if (name := label or "label") in data[0].names:
+            raise InputError(
+                f"{paths[0]} has the column {name!r} too, and the model would learn the label "
+                "from itself. Leave it out of that file."
+            )
         files.make_folder(output)
     targets = _model_paths(output, is_local)
     for target in targets:

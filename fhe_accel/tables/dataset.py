@@ -39,6 +39,8 @@ class Dataset:
     @classmethod
     def of(cls, source: str, features: Any, labels: Any = None) -> Self:
         """From an array, a sparse matrix or a data frame. Rows count from 0."""
+        if np.ma.is_masked(features) or np.ma.is_masked(labels):
+            raise InputError(f"{source} has masked entries. Fill them first.")
         try:
             values = features if sparse.issparse(features) else np.asarray(features, float)
             matrix = sparse.csr_array(values, dtype=float, copy=True)

@@ -177,3 +177,9 @@ def test_mushrooms_at_2048_bits_come_within_a_point_of_the_clear_model(cli):
     print(f"{ours}% against {clear:.2f}%, {usage.ru_maxrss / 1e3:.0f} MB, {usage.ru_utime:.0f} s")
     assert ours > 95
     assert abs(ours - clear) < 1
+
+
+def test_a_label_among_the_other_partys_features_is_refused(cli):
+    Path("a.csv").write_text(Path("a.csv").read_text().replace("debt", "label"))
+    outcome = cli("ppml", "train", "a.csv", "b.csv", "-o", "model", *QUICK)
+    assert (outcome.code, "has the column 'label' too" in outcome.err) == (2, True)

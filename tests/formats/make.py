@@ -39,7 +39,7 @@ def schemes(folder):
         folder / "tfhe.digits"
     )
     packed = paillier.pack(made["paillier"].public.encrypt([5, -6, 7], bound=10))
-    (folder / "paillier.packed").write_bytes(packed.to_bytes())
+    packed.save(folder / "paillier.packed")
     return made["tfhe"]
 
 

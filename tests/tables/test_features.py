@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 
 import fhe_accel as fa
+from fhe_accel.tables.dataset import Dataset
 from fhe_accel.tables.features import read_features
 from fhe_accel.tables.source import ReadOptions
 
@@ -87,3 +88,8 @@ def test_a_first_row_of_numbers_is_not_taken_for_a_header(tmp_path):
         read(tmp_path, "x.csv", "1.5,0\n-2,1000\n", header=False).features.toarray().tolist()
         == VALUES
     )
+
+
+def test_a_masked_array_is_not_read_as_its_hidden_values():
+    with pytest.raises(fa.InputError, match="masked entries"):
+        Dataset.of("The features", np.ma.masked_equal([[1.0, 2.0]], 2))

@@ -81,8 +81,9 @@ class Helr:
         for momentum in self._momenta():
             if (reach := np.abs(z @ ahead).max()) > 1.5 * SIGMOID_REACH:
                 raise InputError(
-                    f"An inner product reaches {reach:.1f}, and the cubic sigmoid holds only to "
-                    f"{SIGMOID_REACH:g}. Scale the features down, or lower the rate."
+                    f"An inner product reaches {reach:.1f}, and the cubic sigmoid is fitted to "
+                    f"{SIGMOID_REACH:g} and of no use past {1.5 * SIGMOID_REACH:g}. Scale the "
+                    "features down, or lower the rate."
                 )
             previous = weights
             weights = ahead + self.rate / self.samples * cubic_sigmoid()(-z @ ahead) @ z

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
+from ... import files
 from ...container import Reader, Writer
 from ...errors import InputError, MismatchError, RangeError
 from ...kernels import Array
@@ -91,9 +92,19 @@ class Packed:
         writer.fields["fraction_bits"] = self.fraction_bits
         return writer.put_bytes("whole", self.whole.to_bytes()).to_bytes()
 
+    def save(self, path: files.PathLike) -> None:
+        files.write_bytes(path, self.to_bytes())
+
     @classmethod
     def from_bytes(cls, content: bytes, key: "PublicKey") -> Self:
-        reader = Reader(content, cls.KIND)
+        return cls._read(Reader(content, cls.KIND), key)
+
+    @classmethod
+    def load(cls, path: files.PathLike, key: "PublicKey") -> Self:
+        return cls._read(Reader.load(path, cls.KIND), key)
+
+    @classmethod
+    def _read(cls, reader: Reader, key: "PublicKey") -> Self:
         whole, shape = Ciphertext.from_bytes(reader.get_bytes("whole"), key), read_shape(reader)
         width = reader.integer("width", 1, key.parameters.bits - 1)
         if whole.shape != _layout(key, math.prod(shape), width)[:1]:
