@@ -43,7 +43,8 @@ _NOTES = {
     "ScratchPad": "Ours is also the controller's register file, so it has four read ports, and "
     "each costs a copy of the RAM.",
     "Misc.": "Our transfer unit. The paper does not say what this row holds.",
-    "Total": "The rows above, on a VU13P. Like the paper's, it leaves the controllers out.",
+    "Total": "The rows above, on a VU13P. Like the paper's, it leaves the controllers out. Ours "
+    "has all its memories in block RAM, which they overfill: a real build needs URAM for some.",
 }
 _QUICK = "CSPRNG", "FIFO", "Integer Engine"
 
