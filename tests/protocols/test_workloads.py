@@ -60,7 +60,7 @@ def test_helr_learns_as_its_twin_does_with_two_bootstraps(raises_of_modulus):
 
 def test_helr_refuses_data_that_it_would_get_wrong():
     helr = Helr(small(64, 4), samples=2, features=2)
-    with pytest.raises(fa.InputError, match="cubic sigmoid holds only"):
+    with pytest.raises(fa.InputError, match="cubic sigmoid is fitted to 8"):
         helr.plain([[100, 0], [0, 100]], [0, 1])
     with pytest.raises(fa.InputError, match="labels must be"):
         helr.plain([[1, 0], [0, 1]], [1, 2])
