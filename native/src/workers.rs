@@ -1,28 +1,50 @@
 //! Spreads independent tasks over threads, when there is enough work to pay for it.
 
-use rayon::prelude::*;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Mutex, PoisonError};
+
 use rayon::{ThreadPool, ThreadPoolBuildError, ThreadPoolBuilder};
 
-/// Waking the pool costs about as much as this many word operations.
+/// Waking a thread costs about as much as this many word operations.
 const WORTHWHILE: usize = 1 << 18;
+/// A thread takes tasks of at least this many at a time.
+const PORTION: usize = 1 << 14;
 
+/// The caller works too, so no call waits for a thread to wake before it starts.
 pub struct Workers {
-    pool: Option<ThreadPool>,
+    threads: usize,
+    helpers: Option<ThreadPool>,
+    /// Helpers that no call has claimed. A nested or concurrent call makes do with those.
+    idle: AtomicUsize,
     /// A forked child inherits the pool without its threads, so it works alone.
     owner: u32,
 }
 
+/// Gives a claimed helper back, even after a panic.
+struct Claim<'a>(&'a AtomicUsize);
+
+impl Drop for Claim<'_> {
+    fn drop(&mut self) {
+        self.0.fetch_add(1, Relaxed);
+    }
+}
+
 impl Workers {
     pub fn new(threads: usize) -> Result<Self, ThreadPoolBuildError> {
-        let pool = (threads > 1).then(|| ThreadPoolBuilder::new().num_threads(threads).build());
-        Ok(Self { pool: pool.transpose()?, owner: std::process::id() })
+        let (threads, owner) = (threads.max(1), std::process::id());
+        let pool = (threads > 1).then(|| ThreadPoolBuilder::new().num_threads(threads - 1).build());
+        Ok(Self { threads, helpers: pool.transpose()?, idle: AtomicUsize::new(threads - 1), owner })
     }
 
     /// How many of `count` ciphertexts share a task, and so the keys in its cache.
     pub fn share(&self, count: usize) -> usize {
         const MOST: usize = 8;
-        let threads = self.pool.as_ref().map_or(1, ThreadPool::current_num_threads);
-        count.div_ceil(threads * count.div_ceil(threads * MOST).max(1)).max(1)
+        count.div_ceil(self.threads * count.div_ceil(self.threads * MOST).max(1)).max(1)
+    }
+
+    fn claim(&self) -> Option<Claim<'_>> {
+        let claimed = self.idle.fetch_update(Relaxed, Relaxed, |idle| idle.checked_sub(1));
+        claimed.ok().map(|_| Claim(&self.idle))
     }
 
     /// Calls `work(number, chunk)` on each chunk of `size` items, at `cost` operations an item.
@@ -33,13 +55,35 @@ impl Workers {
         cost: usize,
         work: impl Fn(usize, &mut [T]) + Sync,
     ) {
-        let task = |(number, chunk)| work(number, chunk);
+        let size = size.max(1);
         let large = items.len() > size && items.len().saturating_mul(cost) >= WORTHWHILE;
-        match &self.pool {
-            Some(pool) if large && self.owner == std::process::id() => {
-                pool.install(|| items.par_chunks_mut(size).enumerate().for_each(task))
+        let Some(pool) =
+            self.helpers.as_ref().filter(|_| large && self.owner == std::process::id())
+        else {
+            return items
+                .chunks_mut(size)
+                .enumerate()
+                .for_each(|(number, chunk)| work(number, chunk));
+        };
+        let each = PORTION.div_ceil(size.saturating_mul(cost));
+        let portions = items.chunks_mut(each * size).enumerate();
+        let (count, portions) = (portions.len(), Mutex::new(portions));
+        let next = || portions.lock().unwrap_or_else(PoisonError::into_inner).next();
+        let drain = &|| {
+            while let Some((number, portion)) = next() {
+                for (place, chunk) in portion.chunks_mut(size).enumerate() {
+                    work(number * each + place, chunk);
+                }
             }
-            _ => items.chunks_mut(size.max(1)).enumerate().for_each(task),
-        }
+        };
+        pool.in_place_scope(|scope| {
+            for claim in (1..count).map_while(|_| self.claim()) {
+                scope.spawn(move |_| {
+                    let _held = claim;
+                    drain()
+                });
+            }
+            drain()
+        })
     }
 }

@@ -34,10 +34,13 @@ def _limb_shape(*operands: Array) -> tuple[int, ...]:
 def _dot(
     q: int, terms: Iterable[tuple[Array, Array | int]], offset: int, shape: tuple[int, ...]
 ) -> Array:
-    """offset + sum(a b) mod q."""
+    """offset + sum(a b) mod q. Where b is one number, a has the whole `shape`."""
     total, constants = _words(offset, shape), modular.constants(q)
     for a, b in terms:
-        modular.multiply_add(total, _words(a, shape), _words(b, shape), *constants)
+        if isinstance(b, np.ndarray):
+            modular.multiply_add(total, _words(a, shape), _words(b, shape), *constants)
+        else:
+            modular.scale_add(total, np.ravel(a), np.uint64(b), *constants)
     return total
 
 

@@ -76,30 +76,37 @@ def multiply_add(total: Array, a: Array, b: Array, q: Word, inverse: Word, squar
 
 
 @njit(cache=True, nogil=True)
+def scale_add(total: Array, a: Array, b: Word, q: Word, inverse: Word, square: Word) -> None:
+    """total += a b, for one number b."""
+    for i in range(len(total)):
+        total[i] = _add(total[i], _multiply(np.uint64(a[i]), b, q, inverse, square), q)
+
+
+@njit(cache=True, nogil=True)
 def ntt(x: Array, twiddles: Array, q: Word, inverse: Word, square: Word) -> None:
     """Cooley-Tukey butterflies on each row, in place, from natural to bit-reversed order."""
-    for row in x:
-        groups, span = 1, len(row) // 2
-        while span:
-            for group in range(groups):
-                w = twiddles[groups + group]
-                for i in range(2 * group * span, (2 * group + 1) * span):
-                    a, b = row[i], _multiply(row[i + span], w, q, inverse, square)
-                    row[i], row[i + span] = _add(a, b, q), _subtract(a, b, q)
-            groups, span = 2 * groups, span // 2
+    groups, span = 1, x.shape[1] // 2
+    while span:
+        pairs = x.reshape(x.size // (2 * span), 2, span)
+        for group in range(len(pairs)):
+            w = twiddles[groups + (group & groups - 1)]
+            for i in range(span):
+                a, b = pairs[group, 0, i], _multiply(pairs[group, 1, i], w, q, inverse, square)
+                pairs[group, 0, i], pairs[group, 1, i] = _add(a, b, q), _subtract(a, b, q)
+        groups, span = 2 * groups, span // 2
 
 
 @njit(cache=True, nogil=True)
 def intt(x: Array, twiddles: Array, q: Word, inverse: Word, square: Word) -> None:
     """Gentleman-Sande butterflies that undo `ntt`, but for a factor N."""
-    for row in x:
-        groups, span = len(row) // 2, 1
-        while groups:
-            for group in range(groups):
-                # This is -1 over the forward twiddle, so the difference is taken as b - a.
-                w = twiddles[2 * groups - 1 - group]
-                for i in range(2 * group * span, (2 * group + 1) * span):
-                    a, b = row[i], row[i + span]
-                    row[i] = _add(a, b, q)
-                    row[i + span] = _multiply(_subtract(b, a, q), w, q, inverse, square)
-            groups, span = groups // 2, 2 * span
+    groups, span = x.shape[1] // 2, 1
+    while groups:
+        pairs = x.reshape(x.size // (2 * span), 2, span)
+        for group in range(len(pairs)):
+            # This is -1 over the forward twiddle, so the difference is taken as b - a.
+            w = twiddles[2 * groups - 1 - (group & groups - 1)]
+            for i in range(span):
+                a, b = pairs[group, 0, i], pairs[group, 1, i]
+                pairs[group, 0, i] = _add(a, b, q)
+                pairs[group, 1, i] = _multiply(_subtract(b, a, q), w, q, inverse, square)
+        groups, span = groups // 2, 2 * span
