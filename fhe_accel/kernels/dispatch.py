@@ -1,7 +1,7 @@
 """How a kernel call reaches a backend."""
 
 import itertools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import update_wrapper
@@ -45,9 +45,9 @@ class Backend:
     def run_missing(self, kernel: "Kernel[...]", operands: tuple[Any, ...]) -> Array:
         raise Error(f"The {self.name} backend has no {kernel.name} kernel.")
 
-    def stack(self, arrays: Sequence[Array]) -> Array:
-        """`np.stack`, which a backend with threads may share out. It is no kernel."""
-        return np.stack(arrays)
+    def stack(self, arrays: Iterator[Array], count: int) -> Array:
+        """`np.stack` of one or more arrays. A backend may copy each as it comes."""
+        return np.stack(list(arrays))
 
     def finish(self) -> None:
         """Called when a `use_backend` block ends without an error."""

@@ -78,6 +78,18 @@ impl Engine {
         )
     }
 
+    fn copy(&self, x: Any<'_>, out: Any<'_>) -> PyResult<()> {
+        with_word!(
+            out,
+            W,
+            detached::<W, 1>([&x], &out, |rows, out, length| {
+                require_rows(rows, out.len() / length, length)?;
+                self.workers.chunks(out, length, 1, |row, out| out.copy_from_slice(rows[0][row]));
+                Ok(())
+            })
+        )
+    }
+
     fn add(
         &self,
         moduli: Vec<u64>,

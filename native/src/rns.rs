@@ -1,5 +1,7 @@
 //! Whole composites of `fhe_accel.kernels.rns`, for moduli below 2^30. Intermediates stay in cache.
 
+use std::cell::RefCell;
+
 use pyo3::prelude::*;
 
 use crate::arrays::require;
@@ -36,20 +38,32 @@ impl Conversion {
     }
 }
 
-/// Words that start on a cache line, so that no vector straddles two.
-pub struct Scratch(Vec<u32>);
+thread_local! {
+    /// Buffers that this thread is done with. Clearing a new one would be serial work.
+    static SPARE: RefCell<Vec<Vec<u32>>> = const { RefCell::new(Vec::new()) };
+}
+
+/// Words of any content that start on a cache line, so that no vector straddles two.
+pub struct Scratch(Vec<u32>, usize);
 
 impl Scratch {
     const LINE: usize = 16;
 
     pub fn new(words: usize) -> Self {
-        Self(vec![0; words + Self::LINE])
+        let spare =
+            SPARE.with_borrow_mut(Vec::pop).filter(|spare| spare.len() >= words + Self::LINE);
+        Self(spare.unwrap_or_else(|| vec![0; words + Self::LINE]), words)
     }
 
     pub fn words(&mut self) -> &mut [u32] {
         let skip = self.0.as_ptr().align_offset(4 * Self::LINE).min(Self::LINE);
-        let size = self.0.len() - Self::LINE;
-        &mut self.0[skip..skip + size]
+        &mut self.0[skip..skip + self.1]
+    }
+}
+
+impl Drop for Scratch {
+    fn drop(&mut self) {
+        SPARE.with_borrow_mut(|spare| spare.push(std::mem::take(&mut self.0)));
     }
 }
 

@@ -78,7 +78,10 @@ impl Lift {
         });
         let mut digits: Vec<_> = plain.chunks(stride).map(|digit| &digit[..length]).collect();
         if let Some(sum) = &self.guard {
-            sum.apply(path, &digits, &mut guard[..length]);
+            engine.workers.chunks(&mut guard[..length], BLOCK, digits.len(), |number, out| {
+                let columns: Vec<_> = digits.iter().map(|digit| &digit[number * BLOCK..]).collect();
+                sum.apply(path, &columns, out)
+            });
             digits.push(&guard[..length]);
         }
         engine.workers.chunks(out, length, cost, |limb, out| {

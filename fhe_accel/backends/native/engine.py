@@ -2,8 +2,7 @@
 
 import math
 import os
-from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any
 
@@ -16,8 +15,6 @@ from .. import _native
 
 MAX_THREADS = 1024
 _CACHE_LINE = 64
-#: A smaller copy is over before threads have started.
-_SHARED_COPY_BYTES = 1 << 24
 #: What a composite returns for operands that it leaves to the kernel's definition.
 DECLINED: Array = NotImplemented
 
@@ -73,12 +70,11 @@ class Engine(Backend):
         )
         self._engine = _engine(self.path, self.threads)
 
-    def stack(self, arrays: Sequence[Array]) -> Array:
-        if self.threads == 1 or len(arrays) * arrays[0].nbytes < _SHARED_COPY_BYTES:
-            return super().stack(arrays)
-        out = aligned((len(arrays), *arrays[0].shape), arrays[0].dtype)
-        with ThreadPoolExecutor(self.threads) as pool:
-            list(pool.map(np.copyto, out, arrays))
+    def stack(self, arrays: Iterator[Array], count: int) -> Array:
+        for place, x in enumerate(arrays):
+            if place == 0:
+                out = aligned((count, *x.shape), x.dtype)
+            self._engine.copy(rows_of(x, out.dtype), out[place])
         return out
 
     def spin_products(self, count: int) -> None:

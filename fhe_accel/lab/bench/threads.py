@@ -57,7 +57,7 @@ def lookups(quick: bool) -> Comparison:
 def bootstrap(quick: bool) -> Comparison:
     spent, bits = ckks.spent_ciphertext(quick)
     name = f"CKKS bootstrap, N={spent.parameters.degree}"
-    return _compare(name, spent.bootstrap, lambda x: bits(x) > 0, 3)
+    return _compare(name, spent.bootstrap, lambda x: bits(x) > 0, 3 if quick else 7)
 
 
 def intersection(quick: bool) -> Comparison:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import reduce
@@ -266,23 +266,23 @@ class Ciphertext(StoredCiphertext["PublicKey"]):
         """`[x.rotate(k) for k in steps]`, bit for bit, with one hoisted ModUp for them all."""
         if not isinstance(steps, Iterable):
             raise InputError(f"rotations takes a list of steps, not {steps!r}.")
-        rotated = self.raised_rotations([integer("A rotation", k) for k in steps])
+        rotated = list(self.raised_rotations([integer("A rotation", k) for k in steps]))
         gadget = self._here.gadget
         return [self._switched(slots.rescale(gadget.extended, self.basis, x, 1)) for x in rotated]
 
-    def raised_rotations(self, steps: Sequence[int]) -> list[Array]:
+    def raised_rotations(self, steps: Sequence[int]) -> Iterator[Array]:
         """The parts of each rotation before ModDown: P times too large, on the extended basis."""
         gadget, count = self._here.gadget, self.parameters.slots
         keys = {k: self.key.rotation_key(k, self.level) for k in steps if k % count}
         raised = slots.rescale(gadget.basis, gadget.extended, self.parts, 1)
-        rotated = {}
-        if keys:
-            digits = slots.mod_up(gadget, self.parts[1])
-            for k, key in keys.items():
-                switched = slots.inner_product(gadget.extended, digits, key, raised[:1])
-                exponent = encoder.rotation_exponent(self.parameters.degree, k)
-                rotated[k] = slots.permute(gadget.extended, switched, exponent)
-        return [rotated.get(k, raised) for k in steps]
+        digits = slots.mod_up(gadget, self.parts[1]) if keys else raised
+        for k in steps:
+            if k not in keys:
+                yield raised
+                continue
+            switched = slots.inner_product(gadget.extended, digits, keys[k], raised[:1])
+            exponent = encoder.rotation_exponent(self.parameters.degree, k)
+            yield slots.permute(gadget.extended, switched, exponent)
 
     def conjugate(self) -> Ciphertext:
         exponent = encoder.conjugation_exponent(self.parameters.degree)
@@ -380,7 +380,7 @@ def sum_of_products(
         parts = slots.rescale(basis, below.basis, total, 1)
     if constant:
         body = _affine(below.basis, parts[0], 1, round(Fraction(constant) * below.scale))
-        parts = np.stack([body, parts[1]])
+        parts = kernels.active_backend().stack(iter([body, parts[1]]), 2)
     estimates = [a.estimate.times(b.estimate) for a, b in pairs]
     estimates += [x.estimate.times(plain(abs(c), 0.3 / x.scale)) for c, x in multiples]
     estimate = reduce(Estimate.plus, estimates, plain(abs(constant)))

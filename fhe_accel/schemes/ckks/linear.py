@@ -146,7 +146,9 @@ class LinearTransform:
         """The parts of the product, one level down. It checks nothing."""
         gadget, below = self.parameters.at(x.level).gadget, self.parameters.at(x.level - 1)
         extended = gadget.extended
-        rotated = kernels.active_backend().stack(x.raised_rotations(self._babies))
+        rotated = kernels.active_backend().stack(
+            x.raised_rotations(self._babies), len(self._babies)
+        )
         sides = []
         for side in self._horner():
             total = rotated[0, :0]
