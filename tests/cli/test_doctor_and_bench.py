@@ -36,3 +36,16 @@ def test_bench_measures_both_sides_or_says_that_the_peer_is_missing(cli, monkeyp
     assert psi["our_figures"]["traffic MB"] > 0
     assert "x as fast" in cli("bench", "ntt", "--quick").out
     assert cli("bench", "sorting").code == 2
+
+
+def test_bench_forces_a_path_and_measures_threads_limits_and_memory(cli, monkeypatch):
+    monkeypatch.setenv("FHE_ACCEL_ZAMA", "/no/such/program")
+    works = "ntt-8192", "limits-ntt", "limits-key-switch", "threads-gates"
+    result = json.loads(cli("bench", *works, "--quick", "--json").out)
+    ntt, transform, switch, gates = result["rows"]
+    assert (ntt["ratio"], ntt["missing"]) == (None, "run `nox -s peers`")
+    assert all(row["their_figures"]["memory limit in ms"] > 0 for row in (transform, switch))
+    assert gates["missing"] or len(gates["ours"]) == len(gates["theirs"]) == 3
+    assert all(row["our_figures"]["peak MB"] > 10 for row in result["rows"])
+    assert "portable path" in cli("bench", "ntt-8192", "--quick", "--path", "portable").out
+    assert cli("bench", "ntt", "--path", "altivec").code == 2
