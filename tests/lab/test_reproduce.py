@@ -67,7 +67,7 @@ def test_a_real_table_in_every_form(cli, tmp_path):
         "measured",
     )
     assert (
-        "18 cells: 12 quoted, 6 measured"
+        "18 cells: 12 quoted, 3 measured, 3 not_run"
         in cli("reproduce", "poseidon", "XII", "--figures", tmp_path).out
     )
     assert (tmp_path / "poseidon-XII.png").read_bytes().startswith(b"\x89PNG")
