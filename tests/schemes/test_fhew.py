@@ -81,6 +81,7 @@ def test_a_gate_runs_on_every_backend_with_the_same_bits(backend, keys):
 @pytest.mark.parametrize(
     ("layers", "within"), [(10, 0.3), pytest.param(50, 0.2, marks=pytest.mark.full)]
 )
+@pytest.mark.large
 def test_chained_gates_at_std128_are_right_with_the_predicted_noise(std128, layers, within):
     errors = chain(std128, layers, 20)
     predicted = std128.public.parameters.noise_variance

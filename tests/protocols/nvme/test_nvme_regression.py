@@ -28,6 +28,7 @@ def test_auto_mpg_starts_with_the_papers_rows():
 
 
 @pytest.mark.parametrize("preset", ["toy", pytest.param("4bit", marks=pytest.mark.full)])
+@pytest.mark.large
 def test_the_encrypted_sums_of_the_papers_15_rows_are_exact(holding, preset):
     keys = toy_keys() if preset == "toy" else tfhe.keygen(tfhe.PRESETS[preset], seed=1)
     fit = regression.fit(holding(keys), keys, HORSEPOWER, MPG)
@@ -64,6 +65,7 @@ def test_the_papers_arithmetic_refuses_rows_that_overflow():
         approximate.plain(x, y)
 
 
+@pytest.mark.large
 def test_real_encryption_moves_the_papers_terms(holding):
     """Even a secret of 8 bits makes the modulus switch miss its entry."""
     keys = tfhe.keygen(
@@ -80,6 +82,7 @@ def cells(name):
     return {(cell.row, cell.column): cell for cell in cells_of("nvme_tfhe", table, False)}
 
 
+@pytest.mark.large
 def test_table_20_is_matched_without_noise():
     found = [cell for cell in cells("20").values() if cell.column == "Ciphertext learning"]
     steps = [49, 2583, 238, 750, 50, -1, 562, 8144, 542, 20, 335, -41, 368, 24]
@@ -89,6 +92,7 @@ def test_table_20_is_matched_without_noise():
         assert cell.ours == pytest.approx(cell.printed, abs=0.6 * 10**-places)
 
 
+@pytest.mark.large
 def test_the_other_tables_of_the_regression():
     assert all(
         cell.ours == cell.printed for table in ("18", "21") for cell in cells(table).values()
