@@ -1,6 +1,7 @@
 """The test bench around a core, written once so that every simulator counts the same cycles."""
 
 import enum
+from collections.abc import Mapping
 
 from amaranth import ClockDomain, Const, Module, Mux, Signal, Value, signed
 from amaranth.lib import data, wiring
@@ -9,6 +10,9 @@ from amaranth.lib.wiring import In, Out
 from .bench_memory import memory_members, serve_memory
 from .pipeline import wire
 from .ports import Ports
+
+_WORDS = ["stream", "inputs", "outputs", "reset", "input_stalls", "output_stalls", "seed"]
+_WORDS += ["bandwidth", "latency", "patience", "cutoff", "eager", "coy", "memory_beats"]
 
 
 class Status(enum.IntEnum):
@@ -49,10 +53,8 @@ class Bench(wiring.Component):
 
     def __init__(self, core: str, ports: Ports) -> None:
         self.core, self.ports = core, ports
-        words = ["stream", "inputs", "outputs", "reset", "input_stalls", "output_stalls", "seed"]
-        words += ["bandwidth", "latency", "patience", "cutoff", "eager", "coy", "memory_beats"]
         self.layout = data.StructLayout(
-            {**dict.fromkeys(words, 32), "settings": data.StructLayout(ports.settings)}
+            {**dict.fromkeys(_WORDS, 32), "settings": data.StructLayout(ports.settings)}
         )
         super().__init__(
             {
@@ -69,6 +71,15 @@ class Bench(wiring.Component):
                 **(memory_members(ports.memory) if ports.memory else {}),
             }
         )
+
+    def encode(self, settings: Mapping[str, int], **words: int) -> bytes:
+        """A command's bytes. `layout.const` gives the same, in longer than a small job simulates."""
+        fields = [(words[name], 32) for name in _WORDS]
+        fields += [(settings[name], width) for name, width in self.ports.settings.items()]
+        command = 0
+        for value, width in reversed(fields):
+            command = command << width | int(value) % (1 << width)
+        return command.to_bytes(len(self.command) // 8, "little")
 
     def elaborate(self, platform: object) -> Module:
         m = Module()

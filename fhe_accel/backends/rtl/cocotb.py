@@ -1,6 +1,7 @@
 """Simulation of the emitted Verilog under cocotb, in a long-lived Icarus or Verilator process."""
 
 import importlib.metadata
+import inspect
 import os
 import shutil
 import socket
@@ -112,7 +113,7 @@ class _Cocotb(Simulator):
             except ToolError as error:
                 raise InputError(f"The Verilog does not compile on {self.title}. {error}") from None
 
-        inputs = [*sources.values(), self.require(), Path(__file__).read_text()]
+        inputs = [*sources.values(), self.require(), inspect.getsource(self._compile)]
         inputs += design.sources.texts if design.sources else []
         title = f"Building {design.name} for {self.title}"
         return cached(self.title.lower(), inputs, build, title)
@@ -123,7 +124,11 @@ class _Cocotb(Simulator):
                 f"{self.title} can address 2 GiB of external memory, and this run needs "
                 f"{memory.nbytes / 2**30:.1f}. Use the backend rtl."
             )
-        memory.tofile(self._folder / "memory.bin")
+        # Truncating a file costs more than making a new one, because ext4 then flushes it.
+        for name in ("memory.bin", "operands.bin", "results.bin"):
+            (self._folder / name).unlink(missing_ok=True)
+        if self.design.ports.memory:
+            memory.tofile(self._folder / "memory.bin")
         # $fread takes a vector's most significant byte first.
         beats = (np.asarray(words[..., ::-1], ">u4").tobytes() for words in (command, operands))
         (self._folder / "operands.bin").write_bytes(b"".join(beats))

@@ -204,29 +204,27 @@ class Device:
         values = {name: value for name, value in (settings or {}).items() if name in ports.settings}
         sizes = [-(-width // 8) for width in (ports.inputs[stream], ports.output, ports.memory)]
         content = self.external.beats
-        command = bench.layout.const(
-            {
-                "settings": values,
-                "stream": list(ports.inputs).index(stream),
-                "inputs": len(beats),
-                "outputs": outputs,
-                "reset": int(self._needs_reset),
-                "input_stalls": self.stalls.input,
-                "output_stalls": self.stalls.output,
-                "seed": (self.stalls.seed + self.cycles) * 0x9E3779B1 % 2**32,
-                "bandwidth": self.memory.bytes_per_cycle or 0,
-                "latency": self.memory.latency,
-                "patience": min(circuit.patience + self.memory.latency + sum(sizes), 2**31),
-                "cutoff": 0 if self._end is None else self._end - self.cycles,
-                "coy": int(self.stalls.coy),
-                "eager": int(not circuit.can_stall),
-                "memory_beats": len(content),
-            }
-        ).as_bits()
+        command = bench.encode(
+            values,
+            stream=list(ports.inputs).index(stream),
+            inputs=len(beats),
+            outputs=outputs,
+            reset=self._needs_reset,
+            input_stalls=self.stalls.input,
+            output_stalls=self.stalls.output,
+            seed=(self.stalls.seed + self.cycles) * 0x9E3779B1 % 2**32,
+            bandwidth=self.memory.bytes_per_cycle or 0,
+            latency=self.memory.latency,
+            patience=min(circuit.patience + self.memory.latency + sum(sizes), 2**31),
+            cutoff=0 if self._end is None else self._end - self.cycles,
+            coy=self.stalls.coy,
+            eager=not circuit.can_stall,
+            memory_beats=len(content),
+        )
         before = content if self.log is None else content.copy()
         spare = len(bench.operand) // 32 - beats.shape[1]
         outcome = self._simulator.transact(
-            np.frombuffer(command.to_bytes(len(bench.command) // 8, "little"), "<u4"),
+            np.frombuffer(command, "<u4"),
             np.pad(beats, ((0, 0), (0, spare))) if spare else beats,
             outputs,
             content,
