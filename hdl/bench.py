@@ -73,7 +73,7 @@ class Bench(wiring.Component):
         )
 
     def encode(self, settings: Mapping[str, int], **words: int) -> bytes:
-        """A command's bytes. `layout.const` gives the same, in longer than a small job simulates."""
+        """A command's bytes. `layout.const` would take longer than a small job's simulation."""
         fields = [(words[name], 32) for name in _WORDS]
         fields += [(settings[name], width) for name, width in self.ports.settings.items()]
         command = 0

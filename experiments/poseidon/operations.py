@@ -31,7 +31,7 @@ def _operations(parameters: ckks.Parameters) -> dict[str, Callable[[], object]]:
         "PMult": lambda: kernels.multiply(x.basis, x.parts, y.parts[0]),
         "CMult": lambda: x * y,
         "NTT": lambda: kernels.ntt(x.basis, x.parts[0]),
-        "Keyswitch": lambda: slots.switch_key(gadget, x.basis, x.parts[1], key, x.parts[:0]),
+        "Keyswitch": lambda: slots.ntt_key_switch(gadget, x.basis, x.parts[1], key, x.parts[:0]),
         "Rotation": lambda: x.rotate(1),
         "Rescale": x.rescale,
         "Bootstrapping": x.bootstrap,

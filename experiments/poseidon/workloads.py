@@ -80,7 +80,7 @@ OPERATIONS = "HAdd", "PMult", "CMult", "Keyswitch", "Rotation", "Rescale"
 _OPERATION_OF = {
     **dict.fromkeys(("add", "subtract"), "HAdd"),
     **dict.fromkeys(("multiply", "scale", "inner_product"), "PMult"),
-    **dict.fromkeys(("switch_key", "mod_up"), "Keyswitch"),
+    **dict.fromkeys(("ntt_key_switch", "mod_up"), "Keyswitch"),
     **dict.fromkeys(("rotate", "permute"), "Rotation"),
     # ModRaise's transforms and conversion change the modulus too.
     **dict.fromkeys(("rescale", "ntt", "intt", "convert_exact"), "Rescale"),
@@ -104,5 +104,5 @@ def basic_operations(trace: Trace) -> list[tuple[str, list[Call]]]:
             groups[-1] = "Rotation", [*groups[-1][1], call]
         else:
             groups.append((_OPERATION_OF[call.kernel], [call]))
-        multiplying = call.kernel == "tensor" or (multiplying and call.kernel != "switch_key")
+        multiplying = call.kernel == "tensor" or (multiplying and call.kernel != "ntt_key_switch")
     return groups

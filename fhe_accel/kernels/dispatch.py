@@ -9,12 +9,16 @@ from typing import Any, ClassVar, Generic, ParamSpec
 
 import numpy as np
 
-from ..errors import Error
+from ..errors import Error, InputError
 from .basis import Array
 
 P = ParamSpec("P")
 
 KERNELS: dict[str, "Kernel[...]"] = {}
+
+
+def _is_ours(function: Callable[..., Any]) -> bool:
+    return str(getattr(function, "__module__", "")).startswith("fhe_accel.")
 
 
 class Backend:
@@ -31,7 +35,10 @@ class Backend:
     default: ClassVar[Callable[[], "Backend"]]
 
     def implements(self, kernel: "Kernel[...]") -> bool:
-        return hasattr(self, kernel.name)
+        if not callable(method := getattr(self, kernel.name, None)):
+            return False
+        # A user's kernel may happen to be named like one of our backends' other methods.
+        return kernel.is_built_in or not _is_ours(method)
 
     def run(self, kernel: "Kernel[...]", operands: tuple[Any, ...]) -> Array:
         if self.implements(kernel):
@@ -89,6 +96,12 @@ class Kernel(Generic[P]):
         self.function = function
         self.name = function.__name__
         self.is_composite = is_composite
+        self.is_built_in = _is_ours(function)
+        if self.name in KERNELS and KERNELS[self.name].is_built_in and not self.is_built_in:
+            raise InputError(
+                f"{self.name} is the name of a built-in kernel, which backends would run in place "
+                "of yours. Choose another name."
+            )
         update_wrapper(self, function)
         KERNELS[self.name] = self
 

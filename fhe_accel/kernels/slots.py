@@ -22,7 +22,7 @@ WORD_BITS = 28
 
 
 @dataclass(frozen=True)
-class Gadget:
+class HybridGadget:
     """Where a hybrid key switch works: `digits` split `basis`, and `extended` adds the primes P."""
 
     basis: Basis
@@ -87,7 +87,7 @@ def rescale(source: Basis, target: Basis, x: Array, factor: int) -> Array:
 
 
 @composite
-def mod_up(gadget: Gadget, x: Array) -> Array:
+def mod_up(gadget: HybridGadget, x: Array) -> Array:
     """ModUp (Eq. 3): each digit's lift, as `[digit, limb, coefficient]` over `extended`."""
     lifted = []
     for digit in gadget.digits:
@@ -107,7 +107,9 @@ def inner_product(basis: Basis, weights: Array, ciphertexts: Array, addend: Arra
 
 
 @composite
-def switch_key(gadget: Gadget, target: Basis, x: Array, key: Array, addend: Array) -> Array:
+def ntt_key_switch(
+    gadget: HybridGadget, target: Basis, x: Array, key: Array, addend: Array
+) -> Array:
     """Keyswitch: rescale(P addend + sum_d mod_up(x)[d] key[d]) from `extended` to the target.
 
     The key is `[digit, 2, limb, coefficient]`. A target below `gadget.basis` folds a Rescale into
@@ -119,6 +121,6 @@ def switch_key(gadget: Gadget, target: Basis, x: Array, key: Array, addend: Arra
 
 
 @composite
-def rotate(gadget: Gadget, x: Array, key: Array, exponent: int) -> Array:
-    """Rotation: permute(switch_key(x)), so the key leads to the secret that `permute` maps to s."""
-    return permute(gadget.basis, switch_key(gadget, gadget.basis, x[1], key, x[:1]), exponent)
+def rotate(gadget: HybridGadget, x: Array, key: Array, exponent: int) -> Array:
+    """Rotation: permute(ntt_key_switch(x)), so the key leads to the secret that `permute` maps to s."""
+    return permute(gadget.basis, ntt_key_switch(gadget, gadget.basis, x[1], key, x[:1]), exponent)

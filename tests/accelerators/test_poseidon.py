@@ -36,7 +36,7 @@ def basic_operations(keys):
         "Rescale": lambda: x.rescale().parts,
         "Rotation": lambda: x.rotate(1).parts,
         "Conjugation": lambda: y.conjugate().parts,
-        "Keyswitch": lambda: slots.switch_key(gadget, x.basis, x.parts[1], key, x.parts[:1]),
+        "Keyswitch": lambda: slots.ntt_key_switch(gadget, x.basis, x.parts[1], key, x.parts[:1]),
         "ModUp": lambda: slots.mod_up(gadget, x.parts[1]),
         "ModDown": lambda: slots.rescale(gadget.extended, x.basis, key[0, 0], 1),
         "NTT": lambda: kernels.ntt(x.basis, x.parts[0]),

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 import fhe_accel as fa
 from fhe_accel import kernels
+from fhe_accel.kernels import Basis, dispatch
 from fhe_accel.testing import schoolbook, strategies
 
 
@@ -110,3 +111,19 @@ def test_from_roots(backend, moduli, data, count):
         value = sum(c * y**k for k, c in enumerate(coefficients))
         product = math.prod(y - root for root in roots.astype(object))
         assert not ((value - product) % np.array(moduli, object)[:, None]).any()
+
+
+def test_a_users_kernel_is_never_mistaken_for_ours(backend, monkeypatch):
+    with pytest.raises(fa.InputError, match="built-in kernel"):
+
+        @kernels.composite
+        def rotate(basis, x):
+            return x
+
+    monkeypatch.setattr(dispatch, "KERNELS", dict(dispatch.KERNELS))
+
+    @kernels.composite
+    def stack(basis, x):
+        return kernels.add(basis, x, x)
+
+    assert stack(Basis((97,)), np.array([[1, 50]], np.uint32)).tolist() == [[2, 3]]

@@ -52,7 +52,7 @@ def test_rescale_rounds_to_the_nearest_integer(backend, source, target):
     assert not ((integers(target, slots.rescale(source, target, x, factor)) - nearest) % t).any()
 
 
-GADGET = slots.Gadget(basis(0, 3, 4), basis(0, 1, 2, 3, 4), (basis(0, 3), basis(4)))
+GADGET = slots.HybridGadget(basis(0, 3, 4), basis(0, 1, 2, 3, 4), (basis(0, 3), basis(4)))
 
 
 def test_mod_up_gives_small_integers_that_are_congruent_to_each_digit(backend):
@@ -83,9 +83,9 @@ def test_embed_reads_words_as_one_signed_integer(backend):
 @pytest.mark.parametrize("degree", [4, 64, 4096])
 def test_every_cpu_path_switches_keys_as_the_definition_does(path, degree):
     primes = Basis(fa.ntt_primes(degree, [30] * 19))
-    gadget = slots.Gadget(primes[2:], primes, (primes[2:18], primes[18:]))
+    gadget = slots.HybridGadget(primes[2:], primes, (primes[2:18], primes[18:]))
     x = fa.Ring(degree, gadget.basis.moduli).random(2, seed=1)
     key = fa.Ring(degree, primes.moduli).random(2, 2, seed=2)
     with fa.use_backend(f"native:{path}", check=True):
         assert slots.rotate(gadget, x, key, 5).shape == x.shape
-        assert slots.switch_key(gadget, primes[2:4], x[0], key, x).shape == (2, 2, degree)
+        assert slots.ntt_key_switch(gadget, primes[2:4], x[0], key, x).shape == (2, 2, degree)

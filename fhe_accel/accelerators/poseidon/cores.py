@@ -120,7 +120,7 @@ class _Programs(Driver):
             return np.stack(limbs, axis=-2).astype(np.uint32)
 
         digits = tuple(basis[start : start + 2] for start in range(0, items, 2))
-        gadget, key = slots.Gadget(basis, extended, digits), uniform(extended, len(digits), 2)
+        gadget, key = slots.HybridGadget(basis, extended, digits), uniform(extended, len(digits), 2)
         operands: dict[str, tuple[Any, ...]] = {
             "subtract": (basis, uniform(basis), uniform(basis, 2)),
             "automorphism": (basis, uniform(basis), exponent),

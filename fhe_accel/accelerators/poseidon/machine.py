@@ -23,7 +23,7 @@ ON_CHIP = frozenset(
     {
         *("add", "subtract", "multiply", "multiply_accumulate", "scale", "combine", "tensor"),
         *("ntt", "intt", "automorphism", "permute", "embed", "convert", "convert_exact"),
-        *("divide", "rescale", "mod_up", "inner_product", "key_switch", "switch_key", "rotate"),
+        *("divide", "rescale", "mod_up", "inner_product", "key_switch", "ntt_key_switch", "rotate"),
     }
 )
 _ROLES = {"MA": {"modadd"}, "MM": {"modmul", "modadd"}, "NTT": {"ntt"}, "Automorphism": set()}
@@ -47,7 +47,7 @@ class _Lowering(Backend):
         if kernel.name not in ON_CHIP:
             return None
         core, degree = self.circuit.component, arrays_of(operands)[0].shape[-1]
-        bases = [x.extended if isinstance(x, slots.Gadget) else x for x in operands]
+        bases = [x.extended if isinstance(x, slots.HybridGadget) else x for x in operands]
         moduli = [q for basis in bases if isinstance(basis, Basis) for q in basis]
         if max(moduli) >> WIDTH or not (
             core.lanes <= degree <= core.degree and is_power_of_two(degree)

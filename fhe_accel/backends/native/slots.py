@@ -5,7 +5,7 @@ from functools import lru_cache
 import numpy as np
 
 from ...kernels import Array, Basis, rns
-from ...kernels.slots import Gadget, permutation, without
+from ...kernels.slots import HybridGadget, permutation, without
 from .. import _native
 from .engine import DECLINED, Engine, aligned, is_lazy, rows_of
 from .rings import ntt_table
@@ -45,7 +45,7 @@ def _rescaling(degree: int, source: Basis, target: Basis, factor: int) -> "_nati
 
 
 @lru_cache(maxsize=256)
-def _raisings(degree: int, gadget: Gadget) -> list["_native.slots.Lift"]:
+def _raisings(degree: int, gadget: HybridGadget) -> list["_native.slots.Lift"]:
     lifts = []
     for digit in gadget.digits:
         plan, own = rns.plan(digit, without(gadget.extended, digit)), dict.fromkeys(digit, 1)
@@ -72,7 +72,7 @@ class Slots(Engine):
             lift.apply(self._engine, x[index], out[index])
         return out
 
-    def mod_up(self, gadget: Gadget, x: Array) -> Array:
+    def mod_up(self, gadget: HybridGadget, x: Array) -> Array:
         if not is_lazy(gadget.extended):
             return DECLINED
         degree, x = x.shape[-1], rows_of(x, np.uint32)

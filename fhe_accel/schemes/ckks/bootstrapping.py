@@ -44,11 +44,11 @@ REACH = (SPARSE_WEIGHT + 1) / 2 + 0.25
 _DOUBLINGS, _COSINE_DEGREE = 2, 56
 
 
-def sparse_gadget(parameters: Parameters) -> slots.Gadget:
+def sparse_gadget(parameters: Parameters) -> slots.HybridGadget:
     """For the switch to the sparse secret, whose key must have a small modulus."""
     base = parameters.at(parameters.bottom).basis
     digits = tuple(Basis((q,)) for q in base)
-    return slots.Gadget(base, base + Basis(parameters.special_moduli[-1:]), digits)
+    return slots.HybridGadget(base, base + Basis(parameters.special_moduli[-1:]), digits)
 
 
 @cache
@@ -134,10 +134,10 @@ class Bootstrapper:
     def mod_raise(self, x: Ciphertext) -> Ciphertext:
         base, top = x.basis, self.parameters.at(self.parameters.top)
         gadget, key = sparse_gadget(self.parameters), self.to_sparse.parts
-        sparse = slots.switch_key(gadget, base, x.parts[1], key, x.parts[:1])
+        sparse = slots.ntt_key_switch(gadget, base, x.parts[1], key, x.parts[:1])
         lifted = kernels.convert_exact(base, top.basis, kernels.intt(base, sparse))
         raised, key = kernels.ntt(top.basis, lifted), self.from_sparse.at(top)
-        parts = slots.switch_key(top.gadget, top.basis, raised[1], key, raised[:1])
+        parts = slots.ntt_key_switch(top.gadget, top.basis, raised[1], key, raised[:1])
         return replace(x, parts=parts, level=self.parameters.top)
 
     def coeff_to_slot(self, x: Ciphertext) -> tuple[Ciphertext, Ciphertext]:

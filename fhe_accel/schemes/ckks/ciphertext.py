@@ -375,7 +375,7 @@ def sum_of_products(
     total = reduce(lambda a, b: kernels.add(basis, a, b), terms)
     if products:
         key = like.key.relinearisation_key(level)
-        parts = slots.switch_key(here.gadget, below.basis, product[2], key, total)
+        parts = slots.ntt_key_switch(here.gadget, below.basis, product[2], key, total)
     else:
         parts = slots.rescale(basis, below.basis, total, 1)
     if constant:

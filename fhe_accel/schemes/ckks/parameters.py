@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from ...container import Reader
 from ...errors import ParameterError
 from ...kernels import Basis
-from ...kernels.slots import Gadget
+from ...kernels.slots import HybridGadget
 from ...numbers import integer
 from ...ring.ring import checked_degree
 from ...ring.sampling import ERROR_VARIANCE, TERNARY_VARIANCE
@@ -50,7 +50,7 @@ class KeySizes(NamedTuple):
 class Level(NamedTuple):
     """What all ciphertexts at one level share."""
 
-    gadget: Gadget
+    gadget: HybridGadget
     scale: int
     #: The part of a switching key that serves here.
     key_digits: slice
@@ -193,7 +193,7 @@ class Parameters(StoredParameters):
             limbs = slice(start, spare + len(self.special_moduli) + step.limbs)
             runs = [tuple(q for q in digit if q in basis.moduli) for digit in self.key_digits]
             used = [number for number, run in enumerate(runs) if run]
-            gadget = Gadget(basis, self.key_basis[limbs], tuple(Basis(runs[d]) for d in used))
+            gadget = HybridGadget(basis, self.key_basis[limbs], tuple(Basis(runs[d]) for d in used))
             yield Level(gadget, step.scale, slice(used[0], used[-1] + 1), limbs)
 
     @property
