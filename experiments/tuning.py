@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import fhe_accel as fa
-from fhe_accel.accelerators import ACCELERATORS, Accelerator, shaper
+from fhe_accel.accelerators import ACCELERATORS, Accelerator
 from fhe_accel.accelerators.fhew import Fhew
 from fhe_accel.accelerators.nvme_tfhe import NvmeTfhe
 from fhe_accel.accelerators.poseidon import Poseidon
@@ -65,17 +65,18 @@ class Comparison:
 
 
 def _cycles(machine: Accelerator, kernel: Callable[..., Array], *operands: Any) -> int:
-    with fa.use_backend(machine.model()) as run:
+    with fa.use_backend(machine._model()) as run:
         kernel(*operands)
     return run.cycles
 
 
 def _trident(machine: Trident) -> Cost:
-    platform, units = runs.Platform(machine), machine.circuit().component.fhe
+    platform, units = runs.Platform(machine), machine._circuit().component.fhe
     cycles = runs.Run("trident").seconds(platform) * platform.clock_mhz * 1e6
-    products = units.lanes + machine.pom_cores * len(units.pom.block.entries)
+    products = units.lanes + machine.pom_cores * len(units.pom._block.entries)
     reducers = max(units.lanes, units.pom.lanes)
-    return Cost(cycles, products + 2 * reducers, units.pom.width, platform.bytes_per_cycle)
+    bandwidth = platform.memory.bytes_per_cycle or 0
+    return Cost(cycles, products + 2 * reducers, units.pom.width, bandwidth)
 
 
 def _fhew(machine: Fhew) -> Cost:
@@ -83,7 +84,7 @@ def _fhew(machine: Fhew) -> Cost:
     lwe = placeholder((count, 1, parameters.dimension + 1), np.uint32)
     keys = placeholder(accumulation.key_shape(parameters), np.uint32)
     operands = parameters.gadget, lwe, keys, parameters.modulus, 1
-    circuit = machine.circuit(parameters.gadget, parameters.degree)
+    circuit = machine._circuit(parameters.gadget, parameters.degree)
     return Cost(
         _cycles(machine, rotation.accumulate_ap, *operands) / count,
         fhew_multipliers(circuit.component),
@@ -99,18 +100,18 @@ def fhew_multipliers(core: Any) -> int:
 
 def poseidon_multipliers(core: Any) -> int:
     """One in each lane of MM, two in each of SBT, and those of the NTT's blocks."""
-    return int(3 * core.lanes + core.ntt.blocks * len(core.ntt.block.entries))
+    return int(3 * core.lanes + core.ntt.blocks * len(core.ntt._block.entries))
 
 
 def _poseidon(machine: Poseidon) -> Cost:
-    core = machine.circuit().component
+    core = machine._circuit().component
     cycles = poseidon_platform.total(operations.traced()["Keyswitch"], machine).cycles
     bandwidth = poseidon_platform.HBM.bytes_per_cycle or 0
     return Cost(cycles, poseidon_multipliers(core), core.ntt.width, bandwidth)
 
 
 def _shaper(machine: Shaper) -> Cost:
-    sizes = machine.circuit().component.sizes
+    sizes = machine._circuit().component.sizes
     geometry, count = sizes.geometry, 10 * sizes.threads
     key, x = (
         placeholder((n, geometry.width // WORD), np.uint64) for n in (len(paillier.Row), count)
@@ -134,32 +135,32 @@ def _nvme_tfhe(machine: NvmeTfhe) -> Cost:
         placeholder((degree, layout.switching.digits, 1, count + 1), np.uint32),
     )
     # Each of two halves has its butterflies, and as many pointwise multipliers.
-    return Cost(cycles / count, 4 * machine.butterflies, 64, machine.circuit().ports.memory // 8)
+    return Cost(cycles / count, 4 * machine.butterflies, 64, machine._circuit().ports.memory // 8)
 
 
 HEADLINES = {
     "trident": Headline(
         "The online PSI, 2^34 by 2^27 items",
-        735 * runs.FPGA.clock_mhz * 1e6,
+        735 * Trident.paper_clock_mhz * 1e6,
         _trident,
         "A third scratchpad port keeps interpolation on chip. The printed time leaves "
         "interpolation out, and has no clock: we take 300 MHz.",
     ),
     "fhew": Headline(
         "An STD128_AP accumulation, over twelve",
-        13_238 * fhew_platform.CLOCK_MHZ,
+        13_238 * Fhew.paper_clock_mhz,
         _fhew,
         "Two 27-bit chains replace one of 54 bits, so the sets above 128-bit security do not fit.",
     ),
     "poseidon": Headline(
         "A Keyswitch, N=65536 with 44 limbs",
-        poseidon_platform.CLOCK_MHZ * 1e6 / 312,
+        Poseidon.paper_clock_mhz * 1e6 / 312,
         _poseidon,
         "The scratchpad holds 64 limbs for 32, and a second twiddle table loads meanwhile.",
     ),
     "shaper": Headline(
         "A 3072-bit encryption, over 700",
-        33.7 * shaper.CLOCK_MHZ,
+        33.7 * Shaper.paper_clock_mhz,
         _shaper,
         "The window has six bits for four, so its table takes 95 Mibit for 34.",
     ),
@@ -176,7 +177,7 @@ def compare() -> list[Comparison]:
     """By each accelerator's cycle model, which tests hold to its RTL in both configurations."""
     rows = []
     for name, headline in HEADLINES.items():
-        kind: Any = ACCELERATORS[name]
+        kind = ACCELERATORS[name]
         paper, tuned = headline.cost(kind.paper()), headline.cost(kind.tuned())
         rows.append(
             Comparison(name, headline.operation, headline.printed, paper, tuned, headline.change)

@@ -86,7 +86,7 @@ def make_backend(name: str, threads: int | None = None, **hardware: Any) -> Back
         from .backends.rtl.backend import Rtl
 
         if (accelerator := hardware.pop("accelerator", None)) is not None:
-            return accelerator_of(accelerator).machine(name, threads=threads, **hardware)
+            return accelerator_of(accelerator)._machine(name, threads=threads, **hardware)
         return Rtl(name, threads=threads, **hardware)
     if given := [option for option, value in hardware.items() if value]:
         raise InputError(f"The option {given[0]} needs an RTL backend, and {name} is not one.")

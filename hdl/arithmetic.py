@@ -1,5 +1,6 @@
 """Pointwise modular arithmetic on streams."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from amaranth import Cat, EnableInserter, Module, Mux, Signal, Value
@@ -34,10 +35,14 @@ class Pointwise(wiring.Component):
     #: Cycles from an operand beat to its result.
     latency: int
     interval = busy = 1
+    #: The words of one lane in a beat of `i`, which are the arguments of `lane`.
     operands: tuple[str, ...] = "a", "b"
+    #: The only moduli that it takes, if it does not take them at run time.
+    moduli: Sequence[int] | None = None
 
     def __init__(self, settings: dict[str, Any], *, width: int, lanes: int) -> None:
-        self.width = width
+        """`settings` has the other input ports, by name."""
+        self.width = rules.in_range("width", width, 2, MAX_WIDTH)
         self.lanes = rules.in_range("lanes", lanes, 1, 512)
         operands = data.StructLayout(dict.fromkeys(self.operands, width))
         super().__init__(
@@ -49,11 +54,12 @@ class Pointwise(wiring.Component):
         )
 
     def accepts(self, modulus: int) -> bool:
-        return modulus <= 1 << self.width
+        """Whether it is right at this modulus."""
+        return modulus <= 1 << self.width if self.moduli is None else modulus in self.moduli
 
     def settings(self, modulus: int) -> dict[str, int]:
         """The settings' values for a modulus."""
-        return {"modulus": modulus % (1 << self.width)}
+        return {"modulus": modulus % (1 << self.width)} if hasattr(self, "modulus") else {}
 
     def lane(self, m: Module, a: Value, b: Value) -> Value:
         """One lane's result, `latency` cycles after its operands."""
@@ -102,12 +108,12 @@ class ModMul(Pointwise):
     role = "modmul"
 
     def __init__(self, *, width: int = 32, lanes: int = 1) -> None:
-        self.multiplier = Barrett(rules.in_range("width", width, 2, MAX_WIDTH))
-        self.latency = self.multiplier.latency
-        super().__init__(self.multiplier.members, width=width, lanes=lanes)
+        self._multiplier = Barrett(rules.in_range("width", width, 2, MAX_WIDTH))
+        self.latency = self._multiplier.latency
+        super().__init__(self._multiplier.members, width=width, lanes=lanes)
 
     def settings(self, modulus: int) -> dict[str, int]:
-        return self.multiplier.settings(modulus)
+        return self._multiplier.settings(modulus)
 
     def lane(self, m: Module, a: Value, b: Value) -> Value:
-        return self.multiplier.build(m, self, a, b)
+        return self._multiplier.build(m, self, a, b)

@@ -60,9 +60,9 @@ class Barrett:
         estimate = self._estimate.build(m, "estimate", product[width:], core.reciprocal, product)
         multiple = self._low.build(m, "multiple", estimate[width:], divisor)
         wait = self._estimate.latency + self._low.latency
-        low = register(m, "low", (product[:width] - divisor)[:width], wait)
+        low = register(m, "low", (product[:width] - divisor)[:width], cycles=wait)
         rest = register(m, "rest", (low - multiple)[:width])
-        fraction = register(m, "fraction", estimate[:width], self._low.latency + 1)
+        fraction = register(m, "fraction", estimate[:width], cycles=self._low.latency + 1)
         raised = register(m, "raised", Mux(rest > fraction, (rest + divisor)[:width], rest))
         exact = register(m, "exact", Mux(raised >= divisor, (raised - divisor)[:width], raised))
         return register(m, "remainder", exact >> core.shift)

@@ -24,7 +24,7 @@ class Butterfly:
         q, inverse = core.modulus, core.inverse
         upper = Mux(inverse, add_mod(m, "before", a, b, q), a)
         lower = Mux(inverse, subtract_mod(m, "before", b, a, q), b)
-        upper = register(m, "upper", upper, self.multiplier.latency + 1)
+        upper = register(m, "upper", upper, cycles=self.multiplier.latency + 1)
         lower = self.multiplier.build(m, core, register(m, "lower", lower), register(m, "w", w))
 
         def half(x: Value) -> Value:

@@ -67,21 +67,21 @@ class FusedNtt(wiring.Component):
         self.degree = rules.power_of_two("degree", degree, 1 << fusion, 1 << 17)
         self.width = rules.in_range("width", width, (2 * degree).bit_length(), MAX_WIDTH)
         self.blocks = rules.power_of_two("blocks", blocks, 1, min(degree, 512) >> fusion)
-        self.block = FusedBlock(fusion, width)
+        self._block = FusedBlock(fusion, width)
         self.lanes = blocks << fusion
         self._bits, self._lane_bits = _log2(degree), _log2(self.lanes)
-        self._depth = _READ_STAGES + self.block.latency + _WRITE_STAGES
+        self._depth = _READ_STAGES + self._block.latency + _WRITE_STAGES
         #: The beats of `twiddles` in one row of the table.
-        self.row_beats = -(-len(self.block.entries) >> fusion)
+        self._row_beats = -(-len(self._block.entries) >> fusion)
         self.latency, self.interval, self.busy = self.timing()
 
         row = stream.Signature(data.ArrayLayout(width, self.lanes))
         sizes = dict.fromkeys(("log_size", "log_degree"), In(range(self._bits + 1)))
-        sizes["table_rows"] = In(range(self.rows_of_table() + 1))
+        sizes["table_rows"] = In(range(self._rows_of_table() + 1))
         self._choices = ("read_table", "filled_table") if tables > 1 else ()
         sizes |= dict.fromkeys(self._choices, In(1))
         ports = {"inverse": In(1), "twiddles": In(row), "i": In(row), "o": Out(row)}
-        super().__init__({**self.block.reducer.members, **sizes, **ports})
+        super().__init__({**self._block.reducer.members, **sizes, **ports})
 
     def _phases(self, degree: int | None, size: int | None) -> tuple[int, int, list[int]]:
         """log2 of both sizes, and the lowest index bit that each phase's rows span."""
@@ -92,11 +92,13 @@ class FusedNtt(wiring.Component):
         starts = range(0, _log2(degree), self.fusion)
         return _log2(degree), _log2(size), [min(start, highest) for start in starts]
 
-    def rows_of_table(self, degree: int | None = None, size: int | None = None) -> int:
+    def _rows_of_table(self, degree: int | None = None, size: int | None = None) -> int:
         bits, _, windows = self._phases(degree, size)
         return sum(1 << max(0, bits - window - self._lane_bits) for window in windows)
 
-    def timing(self, degree: int | None = None, size: int | None = None) -> tuple[int, float, int]:
+    def timing(
+        self, *, degree: int | None = None, size: int | None = None
+    ) -> tuple[int, float, int]:
         """`latency`, `interval` and `busy` at these run-time sizes."""
         _, size_bits, windows = self._phases(degree, size)
         rows = 1 << (size_bits - self._lane_bits)
@@ -106,16 +108,16 @@ class FusedNtt(wiring.Component):
         return latency, max(work, (latency + rows) / 2), rows * len(windows)
 
     def settings(
-        self, modulus: int, degree: int | None = None, size: int | None = None
+        self, modulus: int, *, degree: int | None = None, size: int | None = None
     ) -> dict[str, int]:
         """`degree` defaults to the core's, and `size` to the least that holds a polynomial."""
         bits, size_bits, _ = self._phases(degree, size)
-        rows = self.rows_of_table(degree, size)
+        rows = self._rows_of_table(degree, size)
         sizes = {"log_degree": bits, "log_size": size_bits, "table_rows": rows}
-        return self.block.reducer.settings(modulus) | sizes | dict.fromkeys(self._choices, 0)
+        return self._block.reducer.settings(modulus) | sizes | dict.fromkeys(self._choices, 0)
 
     def twiddle_table(
-        self, modulus: int, degree: int, root: int, inverse: bool, size: int | None = None
+        self, modulus: int, degree: int, root: int, inverse: bool, *, size: int | None = None
     ) -> list[int]:
         """The words of `twiddles`, for a root of X^degree + 1."""
         bits, _, windows = self._phases(degree, size)
@@ -123,20 +125,20 @@ class FusedNtt(wiring.Component):
         for _ in range(2 * degree - 1):
             powers.append(powers[-1] * root % modulus)
         points = [2 * int(f"{index:0{bits}b}"[::-1], 2) + 1 for index in range(degree)]
-        radix, table = self.block.radix, []
+        radix, table = self._block.radix, []
         for phase, window in list(enumerate(windows))[:: 1 if inverse else -1]:
             start = phase * self.fusion
             active = (1 << min(self.fusion, bits - start)) - 1
             factor = pow(degree, -1, modulus) if inverse and phase == 0 else 1
             # For each twiddle: its place among the values, and the power of X that it stands for.
-            pairs = [entry[:: -1 if inverse else 1] for entry in self.block.entries]
+            pairs = [entry[:: -1 if inverse else 1] for entry in self._block.entries]
             terms = [
                 ((value & value - 1 & active) << start, (term & active) << start)
                 if (value ^ term) & ~active == 0
                 else None
                 for value, term in pairs
             ]
-            terms += [None] * (self.row_beats * radix - len(terms))
+            terms += [None] * (self._row_beats * radix - len(terms))
             for row in range(1 << max(0, bits - window - self._lane_bits)):
                 words = []
                 for block in range(self.blocks):
@@ -300,11 +302,11 @@ class FusedNtt(wiring.Component):
 
     def _twiddles(self, m: Module, address: Value) -> list[list[Value]]:
         """Each block's twiddles, two cycles after their row's address."""
-        row, part = Signal.like(address, name="fill_row"), Signal(range(self.row_beats))
+        row, part = Signal.like(address, name="fill_row"), Signal(range(self._row_beats))
         m.d.comb += self.twiddles.ready.eq(1)
         with m.If(self.twiddles.valid):
-            m.d.sync += part.eq(Mux(part == self.row_beats - 1, 0, part + 1))
-            with m.If(part == self.row_beats - 1):
+            m.d.sync += part.eq(Mux(part == self._row_beats - 1, 0, part + 1))
+            with m.If(part == self._row_beats - 1):
                 m.d.sync += row.eq(Mux(row + 1 == self.table_rows, 0, row + 1))
         words: list[list[Value]] = [[] for _ in range(self.blocks)]
         shifted = [
@@ -314,13 +316,13 @@ class FusedNtt(wiring.Component):
         filled: Value = row
         if self.tables > 1:
             address, filled = Cat(self.read_table, address), Cat(self.filled_table, row)
-        for place in range(len(self.block.entries)):
-            beat, port = divmod(place, self.block.radix)
+        for place in range(len(self._block.entries)):
+            beat, port = divmod(place, self._block.radix)
             name, bits = f"table{place}", self.width * self.blocks
-            table = self._memory(m, name, bits, self.tables * self.rows_of_table())
+            table = self._memory(m, name, bits, self.tables * self._rows_of_table())
             write, read = table.write_port(), table.read_port()
             m.d.comb += [write.addr.eq(filled), write.en.eq(self.twiddles.valid & (part == beat))]
-            m.d.comb += write.data.eq(Cat(shifted[port :: self.block.radix]))
+            m.d.comb += write.data.eq(Cat(shifted[port :: self._block.radix]))
             m.d.comb += read.addr.eq(address)
             for block, twiddles in enumerate(words):
                 word = read.data.word_select(block, self.width)
@@ -356,12 +358,12 @@ class FusedNtt(wiring.Component):
         words = [register(m, f"gathered{lane}", word) for lane, word in enumerate(words)]
         words = self._rotated(m, "operand", words, at[3].rotation, 1)
 
-        twiddles = self._twiddles(m, at[_READ_STAGES + self.block.twiddle_delay - 2].table_row)
-        results, radix = [], self.block.radix
+        twiddles = self._twiddles(m, at[_READ_STAGES + self._block.twiddle_delay - 2].table_row)
+        results, radix = [], self._block.radix
         for number in range(self.blocks):
             m.submodules[f"block{number}"] = unit = Module()
             operands = words[number * radix : (number + 1) * radix]
-            results += self.block.build(
+            results += self._block.build(
                 unit, self, operands, twiddles[number], at[_READ_STAGES].active
             )
 

@@ -48,7 +48,7 @@ class FusedBlock:
         reducer's divisor is. `core` has `inverse` and the modulus's settings."""
         divisor = self.reducer.divisor(m, core)
         sums = self._multiply(m, self._split(m, core, list(words), active), twiddles)
-        later = register(m, "active", active, self._join_delay)
+        later = register(m, "active", active, cycles=self._join_delay)
         results = []
         for port, total in enumerate(self._join(m, core, sums, later, divisor)):
             m.submodules[f"reducer{port}"] = unit = Module()
@@ -59,7 +59,7 @@ class FusedBlock:
 
     def _split(self, m: Module, core: Any, words: list[Value], active: Value) -> list[Value]:
         for bit in range(self.fusion):
-            is_on = register(m, f"split{bit}_on", active[bit], bit) & core.inverse
+            is_on = register(m, f"split{bit}_on", active[bit], cycles=bit) & core.inverse
             for low, high in self._pairs(bit):
                 a, b, name = words[low], words[high], f"split{bit}_{low}"
                 words[low] = Mux(is_on, add_mod(m, name, a, b, core.modulus), a)
@@ -87,7 +87,7 @@ class FusedBlock:
     ) -> list[Value]:
         """After t stages, a sum is below 2^t 2^width times the divisor."""
         for stage, bit in enumerate(reversed(range(self.fusion))):
-            is_on = register(m, f"join{bit}_on", active[bit], stage) & ~core.inverse
+            is_on = register(m, f"join{bit}_on", active[bit], cycles=stage) & ~core.inverse
             offset, size = divisor.shift_left(self.width + stage), 2 * self.width + stage + 1
             for low, high in self._pairs(bit):
                 a, b = sums[low], sums[high]
@@ -98,7 +98,10 @@ class FusedBlock:
 
     def _narrow(self, m: Module, total: Value, divisor: Value) -> Value:
         """Bring the high word below the divisor, as the reducer needs."""
-        high, low = total[self.width :], register(m, "total_low", total[: self.width], self.fusion)
+        high, low = (
+            total[self.width :],
+            register(m, "total_low", total[: self.width], cycles=self.fusion),
+        )
         for bit in reversed(range(self.fusion)):
             multiple, size = divisor.shift_left(bit), self.width + bit
             high = register(m, f"high{bit}", Mux(high >= multiple, high - multiple, high)[:size])

@@ -3,8 +3,6 @@
 They share `Pointwise`'s ports and issue interval.
 """
 
-from typing import Any
-
 from amaranth import Module, Mux, Value
 from amaranth.lib.wiring import In
 
@@ -45,7 +43,9 @@ class MontgomeryMul(Pointwise):
         product = self._full.build(m, "product", a, b)
         quotient = self._low.build(m, "quotient", product[: self.width], self.reciprocal)
         multiple = self._full.build(m, "multiple", quotient, self.modulus)
-        high = register(m, "high", product[self.width :], self._low.latency + self._full.latency)
+        high = register(
+            m, "high", product[self.width :], cycles=self._low.latency + self._full.latency
+        )
         difference = subtract_mod(m, "result", high, multiple[self.width :], self.modulus)
         return register(m, "result", difference)
 
@@ -73,7 +73,7 @@ class ShoupMul(Pointwise):
         # The quotient is at most 1 too small, so the remainder needs one bit more than a word.
         quotient = self._full.build(m, "quotient", a, *companion)[self.width :]
         multiple = self._low.build(m, "multiple", quotient, self.modulus)
-        product = register(m, "product", self._low.build(m, "low", a, b), self._full.latency)
+        product = register(m, "product", self._low.build(m, "low", a, b), cycles=self._full.latency)
         rest = register(m, "rest", (product - multiple)[: self.width + 1])
         return _reduce_once(m, rest, self.modulus, self.width)
 
@@ -90,21 +90,16 @@ class SpecialMul(Pointwise):
     def __init__(self, *, width: int = 32, power: int | None = None, lanes: int = 1) -> None:
         width = rules.in_range("width", width, 4, MAX_WIDTH)
         self.power = rules.in_range("power", width // 2 if power is None else power, 1, width - 2)
-        self.moduli = [(1 << width) - (1 << self.power) + 1]
+        self._modulus = (1 << width) - (1 << self.power) + 1
+        self.moduli = (self._modulus,)
         self._full = Product(width, 2 * width)
         # A fold replaces 2^width by 2^power - 1. These are the largest values after each.
-        self._bounds, largest = [], ((1 << width) - 1) * (self.moduli[0] - 1)
-        while largest >= 2 * self.moduli[0]:
+        self._bounds, largest = [], ((1 << width) - 1) * (self._modulus - 1)
+        while largest >= 2 * self._modulus:
             largest = (1 << width) - 1 + (largest >> width) * ((1 << self.power) - 1)
             self._bounds.append(largest)
         self.latency = self._full.latency + len(self._bounds) + 1
         super().__init__({}, width=width, lanes=lanes)
-
-    def accepts(self, modulus: int) -> bool:
-        return modulus in self.moduli
-
-    def settings(self, modulus: int) -> dict[str, Any]:
-        return {}
 
     def lane(self, m: Module, a: Value, b: Value) -> Value:
         x = self._full.build(m, "product", a, b)
@@ -112,4 +107,4 @@ class SpecialMul(Pointwise):
             low, high = x[: self.width], x[self.width :]
             folded = (low + high.shift_left(self.power) - high)[: bound.bit_length()]
             x = register(m, f"fold{number}", folded)
-        return _reduce_once(m, x, self.moduli[0], self.width)
+        return _reduce_once(m, x, self._modulus, self.width)

@@ -43,26 +43,27 @@ class Ntt(wiring.Component):
         self.width = rules.in_range("width", width, (2 * degree).bit_length(), MAX_WIDTH)
         self.butterflies = rules.power_of_two("butterflies", butterflies, 1, min(degree // 2, 256))
         self.lanes = butterflies
-        self.butterfly = Butterfly(Barrett(width))
-        self.rows = degree // butterflies
-        self.steps = self.rows // 2
-        self.stages = degree.bit_length() - 1
+        self._butterfly = Butterfly(Barrett(width))
+        self._rows = degree // butterflies
+        self._steps = self._rows // 2
+        self._stages = degree.bit_length() - 1
         self._lane_bits = butterflies.bit_length() - 1
 
         # A step may need rows from the previous stage's step half a stage later than itself.
-        self._depth = _READ_STAGES + self.butterfly.latency + 1
-        self._gap = max(0, self._depth - (self.steps - self.steps // 2))
-        work = self.stages * (self.steps + self._gap)
-        self.latency = self.rows + work - self._gap + self._depth + 1
-        self.busy = self.stages * self.steps
-        self.interval = max(work, (self.latency + self.rows) / 2)
+        self._depth = _READ_STAGES + self._butterfly.latency + 1
+        self._gap = max(0, self._depth - (self._steps - self._steps // 2))
+        work = self._stages * (self._steps + self._gap)
+        self.latency = self._rows + work - self._gap + self._depth + 1
+        self.busy = self._stages * self._steps
+        self.interval = max(work, (self.latency + self._rows) / 2)
 
         row = stream.Signature(data.ArrayLayout(width, butterflies))
         ports = {"inverse": In(1), "twiddles": In(row), "i": In(row), "o": Out(row)}
-        super().__init__({**self.butterfly.multiplier.members, **ports})
+        super().__init__({**self._butterfly.multiplier.members, **ports})
 
     def settings(self, modulus: int) -> dict[str, int]:
-        return self.butterfly.multiplier.settings(modulus)
+        """The settings' values for a modulus."""
+        return self._butterfly.multiplier.settings(modulus)
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
@@ -73,7 +74,7 @@ class Ntt(wiring.Component):
         )
         reads, writes = [], []
         for number in range(4):
-            bank = self._memory(m, f"buffer{number // 2}_bank{number % 2}", self.steps)
+            bank = self._memory(m, f"buffer{number // 2}_bank{number % 2}", self._steps)
             reads.append(bank.read_port())
             writes.append(bank.write_port())
 
@@ -96,7 +97,7 @@ class Ntt(wiring.Component):
         return [row.word_select(lane, self.width) for lane in range(self.butterflies)]
 
     def _load(self, m: Module, writes: list[Any], loaded: Signal, has_room: Value) -> None:
-        row = Signal(range(self.rows), name="load_row")
+        row = Signal(range(self._rows), name="load_row")
         m.d.comb += self.i.ready.eq(has_room)
         beat = wire(m, "load_beat", self.i.valid & self.i.ready)
         for number, port in enumerate(writes):
@@ -107,7 +108,7 @@ class Ntt(wiring.Component):
             m.d.sync += [row.eq(row + 1), loaded.eq(loaded + row.all())]
 
     def _unload(self, m: Module, reads: list[Any], unloaded: Signal, has_result: Value) -> None:
-        row = Signal(range(self.rows), name="unload_row")
+        row = Signal(range(self._rows), name="unload_row")
         parity, last = Signal(name="unload_parity"), Signal(name="unload_last")
         # The banks' read registers hold the beat, so a buffer is kept until its last beat is taken.
         advance = wire(m, "unload_advance", self.o.ready | ~self.o.valid)
@@ -122,11 +123,11 @@ class Ntt(wiring.Component):
 
     def _sequence(self, m: Module, started: Signal, has_work: Value) -> tuple[Value, ...]:
         """Each cycle's step: whether there is one, log2 of its span, its number, and if last."""
-        stage = Signal(range(max(self.stages, 2)), name="stage")
-        step = Signal(range(max(self.steps, 2)), name="step")
+        stage = Signal(range(max(self._stages, 2)), name="stage")
+        step = Signal(range(max(self._steps, 2)), name="step")
         pause = Signal(range(self._gap + 2), name="pause")
         issue = wire(m, "issue", has_work & (pause == 0))
-        stage_ends, last_stage = step == self.steps - 1, stage == self.stages - 1
+        stage_ends, last_stage = step == self._steps - 1, stage == self._stages - 1
         with m.If(pause != 0):
             m.d.sync += pause.eq(pause - 1)
         with m.If(issue):
@@ -134,8 +135,8 @@ class Ntt(wiring.Component):
             with m.If(stage_ends):
                 m.d.sync += [stage.eq(Mux(last_stage, 0, stage + 1)), pause.eq(self._gap)]
                 m.d.sync += started.eq(started + last_stage)
-        level = Mux(self.inverse, stage, (self.stages - 1 - stage)[: len(stage)])
-        number = step[: self.steps.bit_length() - 1]
+        level = Mux(self.inverse, stage, (self._stages - 1 - stage)[: len(stage)])
+        number = step[: self._steps.bit_length() - 1]
         return issue, wire(m, "level", level), number, stage_ends & last_stage
 
     def _addresses(self, m: Module, level: Value, step: Value) -> list[Value]:
@@ -149,9 +150,9 @@ class Ntt(wiring.Component):
 
     def _twiddles(self, m: Module, level: Value, step: Value) -> list[Value]:
         """Each lane's twiddle, `_READ_STAGES` cycles later."""
-        table = self._memory(m, "twiddle_table", self.rows)
+        table = self._memory(m, "twiddle_table", self._rows)
         write, read = table.write_port(), table.read_port()
-        row = Signal(range(self.rows), name="twiddle_row")
+        row = Signal(range(self._rows), name="twiddle_row")
         m.d.comb += [self.twiddles.ready.eq(1), write.en.eq(self.twiddles.valid)]
         m.d.comb += [write.addr.eq(row), write.data.eq(self.twiddles.payload)]
         m.d.sync += row.eq(row + self.twiddles.valid)
@@ -164,7 +165,9 @@ class Ntt(wiring.Component):
         for lane in range(self.butterflies):
             number = Const(lane, self._lane_bits)
             entry = Cat(Mux(self.inverse, ~number, number), position) >> level
-            index = register(m, f"twiddle_index{lane}", entry[: self._lane_bits], _READ_STAGES - 1)
+            index = register(
+                m, f"twiddle_index{lane}", entry[: self._lane_bits], cycles=_READ_STAGES - 1
+            )
             chosen.append(register(m, f"twiddle{lane}", select(m, f"twiddle{lane}", index, words)))
         return chosen
 
@@ -231,7 +234,7 @@ class Ntt(wiring.Component):
                 operands.append(register(m, name, select(m, name, at[3].route, options)))
             m.submodules[f"butterfly{lane}"] = unit = Module()
             for side, result in enumerate(
-                self.butterfly.build(unit, self, operands[0], operands[1], twiddle)
+                self._butterfly.build(unit, self, operands[0], operands[1], twiddle)
             ):
                 for route, place in enumerate(places[side]):
                     sources[place][route] = result

@@ -93,7 +93,7 @@ class BorrowedReducer(Barrett):
         self.remainders = [Signal(width, name=f"ntt_remainder{i}") for i in range(ntt.lanes)]
         self.shifted_modulus = Signal(width)
         self._lanes = itertools.cycle(range(ntt.lanes))
-        ntt.block.reducer = self
+        ntt._block.reducer = self
 
     def divisor(self, m: Module, core: Any) -> Value:
         return self.shifted_modulus

@@ -8,7 +8,7 @@ from amaranth import Module, Mux, Signal, Value
 UNINITIALISED = "uninitialised"
 
 
-def register(m: Module, name: str, value: Value, cycles: int = 1) -> Value:
+def register(m: Module, name: str, value: Value, *, cycles: int = 1) -> Value:
     """`value`, `cycles` clock edges later."""
     for stage in range(cycles):
         later = Signal(len(value), name=f"{name}_{stage}" if stage else name, reset_less=True)

@@ -6,13 +6,12 @@ from collections.abc import Callable
 import fhe_accel as fa
 from fhe_accel.accelerators.fhew import Fhew
 
-CLOCK_MHZ = 125
-PAPER = Fhew.paper()
+PAPER, CLOCK_MHZ = Fhew.paper(), Fhew.paper_clock_mhz
 
 
 def modelled_microseconds(program: Callable[[], object]) -> float:
     """On the cycle model, which takes placeholders for operands."""
-    with fa.use_backend(PAPER.model()) as run:
+    with fa.use_backend(PAPER._model()) as run:
         program()
     return run.cycles / CLOCK_MHZ
 

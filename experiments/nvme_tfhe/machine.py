@@ -12,8 +12,7 @@ from fhe_accel.kernels.torus import Instruction, Operation, run_program
 from fhe_accel.lab.reproduction import Value
 from fhe_accel.schemes import tfhe
 
-CLOCK_MHZ = 200
-PAPER = NvmeTfhe.paper()
+PAPER, CLOCK_MHZ = NvmeTfhe.paper(), NvmeTfhe.paper_clock_mhz
 PRESET = "paper-14bit"
 PARAMETERS = tfhe.PRESETS[PRESET]
 Cells = dict[tuple[str, str], Value]
@@ -26,7 +25,7 @@ def program_cycles(program: Sequence[Instruction], machine: NvmeTfhe = PAPER) ->
     test_vectors = placeholder((1, 2, 1, degree), np.uint32)
     keys = placeholder((n, 2 * PARAMETERS.digits, 2, 1, degree), np.uint64)
     switching_key = placeholder((degree, PARAMETERS.switching_digits, 1, n + 1), np.uint32)
-    with fa.use_backend(machine.model()) as run:
+    with fa.use_backend(machine._model()) as run:
         run_program(PARAMETERS.layout, tuple(program), memory, 0, test_vectors, keys, switching_key)
     return run.cycles
 

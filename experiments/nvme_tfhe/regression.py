@@ -149,7 +149,7 @@ def _seconds(program: nvme.Program) -> float:
         dimension=PARAMETERS.dimension, degree=PARAMETERS.degree, layout=PARAMETERS.layout
     )
     slots = 1 + max(register.identifier for register in program.registers)
-    with fa.use_backend(PAPER.model()) as run:
+    with fa.use_backend(PAPER._model()) as run:
         run_program(
             keys.layout,
             tuple(code),

@@ -41,7 +41,7 @@ _NOTE = (
 
 
 def engine() -> Cells:
-    size = dict(PAPER.circuit().parameters)
+    size = dict(PAPER._circuit().parameters)
     area = lab.synth("nvme_tfhe", size, route=False)
     return {
         (_ENGINE, name): Value(

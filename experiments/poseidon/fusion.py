@@ -73,7 +73,7 @@ def strides() -> Cells:
         }
         for phase in range(tams // core.degree):
             figures[f"iteration {k * phase + 1}", f"{name} TAMs"] = core.degree
-            figures[f"iteration {k * phase + 1}", f"{name} offset"] = core.block.radix**phase
+            figures[f"iteration {k * phase + 1}", f"{name} offset"] = core._block.radix**phase
         cells |= {
             place: Value(x, "modelled", parameters=parameters) for place, x in figures.items()
         }

@@ -11,14 +11,11 @@ from fhe_accel.accelerators.poseidon.program import Program, compile_kernel
 from fhe_accel.accelerators.poseidon.timing import time_program
 from fhe_accel.backends.tracing import Call, Operand
 from fhe_accel.kernels import KERNELS
-from fhe_accel.lab import Memory
 from fhe_accel.lab.reproduction import Printed, Value
 from fhe_accel.lab.reproduction.table import Place
 
-PAPER = Poseidon.paper()
-DEGREE, CLOCK_MHZ = 65536, 450.0
-#: 460.8 GB/s at that clock. The paper gives no latency, so none is charged.
-HBM = Memory(bytes_per_cycle=1024)
+PAPER, CLOCK_MHZ, HBM = Poseidon.paper(), Poseidon.paper_clock_mhz, Poseidon.paper_memory
+DEGREE = 65536
 OPERATORS = "MA", "MM", "NTT", "Automorphism"
 WAITING = "Waiting for HBM"
 
@@ -61,7 +58,7 @@ def shape_of(call: Call) -> Call:
 
 
 def program_of(call: Call, machine: Poseidon = PAPER) -> Program:
-    return compile_kernel(KERNELS[call.kernel], call.operands, machine.circuit().component)
+    return compile_kernel(KERNELS[call.kernel], call.operands, machine._circuit().component)
 
 
 _COSTS: dict[tuple[Call, Poseidon], Cost] = {}
@@ -70,7 +67,7 @@ _COSTS: dict[tuple[Call, Poseidon], Cost] = {}
 def cost_of(call: Call, machine: Poseidon = PAPER) -> Cost:
     """By the model that `fa.lab.model(..., accelerator=machine)` uses, kept apart by operator."""
     if (key := (shape_of(call), machine)) not in _COSTS:
-        core, degree = machine.circuit().component, call.result.shape[-1]
+        core, degree = machine._circuit().component, call.result.shape[-1]
         timing = time_program(core, program_of(key[0], machine), degree, HBM)
         _COSTS[key] = Cost(timing.cycles, timing.bytes_moved, timing.operators)
     return _COSTS[key]

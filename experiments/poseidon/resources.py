@@ -76,11 +76,13 @@ _OUR_STORAGE = "HBM bandwidth", "Scratchpad capacity", "Scratchpad bandwidth"
 
 
 def storage() -> Cells:
-    row_bytes, rate = PAPER.circuit().component.row_bits // 8, CLOCK_MHZ / 1e6
+    row_bytes, rate = PAPER._circuit().component.row_bits // 8, CLOCK_MHZ / 1e6
     ports = "Ours is the peak of five rows a cycle: three operands, a result and a transfer."
     values = (
         modelled((HBM.bytes_per_cycle or 0) * rate, "The setting of the simulated memory."),
-        modelled(PAPER.slots * (DEGREE // PAPER.lanes) * row_bytes / 1e6, "Whole limbs only."),
+        modelled(
+            PAPER.scratchpad_limbs * (DEGREE // PAPER.lanes) * row_bytes / 1e6, "Whole limbs only."
+        ),
         modelled(5 * row_bytes * rate, ports),
     )
     return {("Poseidon", column): x for column, x in zip(_OUR_STORAGE, values, strict=True)}
@@ -134,7 +136,7 @@ def _automorphism_latency(core: str) -> Value:
         "last row out. Our HFAuto makes two passes of R cycles where 517 is four, and our Auto "
         "reads and writes a word in the same cycle."
     )
-    component = replace(PAPER, hfauto=core == "hfauto").circuit().component.auto
+    component = replace(PAPER, hfauto=core == "hfauto")._circuit().component.auto
     return modelled(component.cycles(DEGREE), note, core=core)
 
 
@@ -198,9 +200,9 @@ def two_automorphisms() -> Cells:
 
 
 def latencies() -> Cells:
-    top = PAPER.circuit().component
+    top = PAPER._circuit().component
     note = "The stated depth of our own pipeline. The NTT's is one block's, reduction included."
-    units = {"MA": top.ma, "MM": top.mm, "NTT": top.ntt.block, "SBT": top.sbt}
+    units = {"MA": top.ma, "MM": top.mm, "NTT": top.ntt._block, "SBT": top.sbt}
     cells = {(row, _LATENCY): modelled(unit.latency, note) for row, unit in units.items()}
     return cells | {("Automorphism (x2)", _LATENCY): _automorphism_latency("hfauto")}
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from fhe_accel.accelerators.shaper import CLOCK_MHZ, Shaper
+from fhe_accel.accelerators.shaper import Shaper
 from fhe_accel.kernels import Array, Backend, Kernel
 from fhe_accel.kernels.placeholder import placeholder
 from fhe_accel.selection import Run
@@ -33,12 +33,12 @@ class Counting(Backend):
         return self.cycles_by_kernel.total()
 
     def seconds(self) -> float:
-        return self.cycles / CLOCK_MHZ / 1e6
+        return self.cycles / Shaper.paper_clock_mhz / 1e6
 
     def run(self, kernel: Kernel[...], operands: tuple[Any, ...]) -> Array:
         form = kernel.name, *(getattr(x, "shape", x) for x in operands)
         if form not in self._known:
-            model = self._accelerator.model()
+            model = self._accelerator._model()
             shapes = (placeholder(x, np.uint64) if isinstance(x, tuple) else x for x in form[1:])
             self._known[form] = model.run(kernel, tuple(shapes)).shape, Run(model).cycles
         shape, cycles = self._known[form]

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 import fhe_accel as fa
-from fhe_accel.accelerators.shaper import CLOCK_MHZ, Shaper
+from fhe_accel.accelerators.shaper import Shaper
 from fhe_accel.backends.lockstep import first_difference
 from fhe_accel.hdl.shaper.engine import STAGES
 from fhe_accel.kernels import KERNELS
@@ -24,8 +24,8 @@ _SMALL, _MEDIUM, _LARGE = "SHAPER 1xMM 2048", "SHAPER 14xMM 2048", "SHAPER 14xMM
 #: Each row's key size, engines and clock.
 _CONFIGURATIONS = {
     _SMALL: (2048, 1, 125.0),
-    _MEDIUM: (2048, 14, CLOCK_MHZ),
-    _LARGE: (3072, 14, CLOCK_MHZ),
+    _MEDIUM: (2048, 14, Shaper.paper_clock_mhz),
+    _LARGE: (3072, 14, Shaper.paper_clock_mhz),
 }
 _OTHERS: dict[str, dict[str, float]] = {
     "[BJ20]": {"MM": 1.37, "ME": 4208, "Enc": 15038, "Dec": 15060, "CCAdd": 4.54},
@@ -110,7 +110,7 @@ def instruction_cycles(width: int, kernel: str, bits: int) -> float:
         "paillier_encrypt_crt": (key.rows, a, b, bits),
         "paillier_decrypt": (key.rows, x, bits),
     }
-    machine = Shaper(width=width).machine("rtl")
+    machine = Shaper(width=width)._machine("rtl")
     with fa.use_backend(machine):
         result = KERNELS[kernel](*operands[kernel])
     with fa.use_backend("native"):
@@ -122,7 +122,7 @@ def instruction_cycles(width: int, kernel: str, bits: int) -> float:
 def _latency(row: str, function: str) -> Value:
     width, engines, clock = _CONFIGURATIONS[row]
     count = 11 * 16 * 17  # Whole packed ciphertexts, at any of the bucket counts.
-    with fa.use_backend(counting := Counting(Shaper.paper(width))):
+    with fa.use_backend(counting := Counting(Shaper.paper(width=width))):
         program = _programs(_keys(width), count)[function]
         counting.items.clear()
         program()

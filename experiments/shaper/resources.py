@@ -6,7 +6,7 @@ from typing import Any
 
 import fhe_accel as fa
 from fhe_accel import lab
-from fhe_accel.accelerators.shaper import CLOCK_MHZ, Shaper
+from fhe_accel.accelerators.shaper import Shaper
 from fhe_accel.accelerators.shaper.cores import ENGINE, run_engine
 from fhe_accel.backends.rtl.cxxrtl import Cxxrtl
 from fhe_accel.backends.rtl.device import Memory, Stalls, attach
@@ -51,8 +51,8 @@ _QUICK = "CSPRNG", "FIFO", "Integer Engine"
 
 @cache
 def _figures(row: str) -> tuple[float, ...]:
-    paper = Shaper.paper().circuit().component.sizes
-    single = Shaper(integer_engines=1).circuit().component.sizes
+    paper = Shaper.paper()._circuit().component.sizes
+    single = Shaper(integer_engines=1)._circuit().component.sizes
     areas = {
         "MM Engine": lambda: lab.synth("shaper_mm", width=WIDTH, route=False),
         "Pre-Computed Table": lambda: area_of("table", TableMemory(paper)),
@@ -117,7 +117,7 @@ TABLE_3 = Table(
 @cache
 def engine_interval(width: int, **parameters: int) -> float:
     """The simulated cycles that each further product adds to a full engine's run."""
-    circuit, draw, cycles = ENGINE.circuit(width=width, **parameters), random.Random(0), []
+    circuit, draw, cycles = ENGINE._circuit(width=width, **parameters), random.Random(0), []
     m = draw.getrandbits(width) | 1 << width - 1
     items = [(draw.randrange(m), draw.randrange(m), 0, m) for _ in range(5 * STAGES)]
     for batch in (items[:STAGES], items):
@@ -132,10 +132,15 @@ def engine_interval(width: int, **parameters: int) -> float:
 def engine_speed() -> Cells:
     note = "The interval between products. One alone takes five times as long."
     cycles = engine_interval(WIDTH)
-    figures = {"Length": WIDTH, "Cycle": cycles, "Latency": cycles / CLOCK_MHZ}
+    figures = {"Length": WIDTH, "Cycle": cycles, "Latency": cycles / Shaper.paper_clock_mhz}
     return {
         ("SHAPER", column): Value(
-            x, "simulated", note * (column != "Length"), {"width": WIDTH}, CLOCK_MHZ, seed=0
+            x,
+            "simulated",
+            note * (column != "Length"),
+            {"width": WIDTH},
+            Shaper.paper_clock_mhz,
+            seed=0,
         )
         for column, x in figures.items()
     }
@@ -144,12 +149,14 @@ def engine_speed() -> Cells:
 def engine_efficiency() -> Cells:
     note = "DSPs by Yosys, not Vivado. It cuts a block product into more DSPs: see the radix table."
     dsp = _figures("MM Engine")[-1]
-    rate = CLOCK_MHZ * 1e6 / engine_interval(WIDTH) / dsp
+    rate = Shaper.paper_clock_mhz * 1e6 / engine_interval(WIDTH) / dsp
     return {
         ("SHAPER", "DSP"): Value(dsp, "measured", note),
-        ("SHAPER", "Products per DSP"): Value(rate, "simulated", note, clock_mhz=CLOCK_MHZ),
+        ("SHAPER", "Products per DSP"): Value(
+            rate, "simulated", note, clock_mhz=Shaper.paper_clock_mhz
+        ),
         ("SHAPER", "Bits per DSP"): Value(
-            rate * WIDTH / 2**20, "simulated", note, clock_mhz=CLOCK_MHZ
+            rate * WIDTH / 2**20, "simulated", note, clock_mhz=Shaper.paper_clock_mhz
         ),
     }
 

@@ -1,6 +1,6 @@
 """Table 2, and the two choices that the paper explores: the radix, and the table's window."""
 
-from fhe_accel.accelerators.shaper import CLOCK_MHZ, Shaper
+from fhe_accel.accelerators.shaper import Shaper
 from fhe_accel.backends.bignum import window_table
 from fhe_accel.hdl.shaper.engine import Geometry
 from fhe_accel.hdl.shaper.isa import Ahe
@@ -48,14 +48,14 @@ TABLE_2 = Table(
 
 
 def window_sweep() -> Cells:
-    sizes, cells = Shaper.paper().circuit().component.sizes, {}
+    sizes, cells = Shaper.paper()._circuit().component.sizes, {}
     for window in WINDOWS:
         products = passes(Ahe.ENC, WIDTH // 2, window)
-        time = products * sizes.step_cycles / sizes.threads / CLOCK_MHZ
+        time = products * sizes.step_cycles / sizes.threads / Shaper.paper_clock_mhz
         figures = products, time, _table_shape(window)[1] / 2**23
         for column, figure in zip(_WINDOW_COLUMNS, figures, strict=True):
             cells[f"w={window}", column] = Value(
-                figure, "modelled", "", {"window": window}, CLOCK_MHZ
+                figure, "modelled", "", {"window": window}, Shaper.paper_clock_mhz
             )
     return cells
 

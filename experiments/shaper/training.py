@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 
 import fhe_accel as fa
-from fhe_accel.accelerators.shaper import CLOCK_MHZ, Shaper
+from fhe_accel.accelerators.shaper import Shaper
 from fhe_accel.hdl.shaper.isa import Ahe
 from fhe_accel.hdl.shaper.microcode import passes
 from fhe_accel.lab.reproduction import Experiment, Printed, Table, Value
@@ -61,7 +61,7 @@ def one_batch(
 @cache
 def paper_batch(bits: int) -> Transcript:
     encryption = paillier.PRESETS[f"paper-n{bits}"]
-    return one_batch(encryption, Counting(Shaper.paper(bits)), BATCH, FEATURES, DENSITY)
+    return one_batch(encryption, Counting(Shaper.paper(width=bits)), BATCH, FEATURES, DENSITY)
 
 
 def _minutes(bits: int, samples: int) -> Value:
@@ -75,7 +75,13 @@ def _minutes(bits: int, samples: int) -> Value:
     }
     size = "One batch of the paper's shape, with a SHAPER for each party and no host time"
     return Value(
-        batches * link.seconds(batch) / 60, "modelled", _ASSUMED, parameters, CLOCK_MHZ, size, SEED
+        batches * link.seconds(batch) / 60,
+        "modelled",
+        _ASSUMED,
+        parameters,
+        Shaper.paper_clock_mhz,
+        size,
+        SEED,
     )
 
 
@@ -167,10 +173,10 @@ def design_point(is_sparse: bool, is_packed: bool, engines: int) -> tuple[float,
         (results, Ahe.PCMUL, bits),
         (results, Ahe.DEC, bits // 2),
     ]
-    sizes = Shaper(width=bits, engines=engines).circuit().component.sizes
+    sizes = Shaper(width=bits, engines=engines)._circuit().component.sizes
     products = sum(count * passes(operation, e, sizes.window) for count, operation, e in work)
     sent = (BATCH + results) * encryption.key_sizes.ciphertext
-    seconds = products * sizes.step_cycles / sizes.threads / CLOCK_MHZ / 1e6
+    seconds = products * sizes.step_cycles / sizes.threads / Shaper.paper_clock_mhz / 1e6
     return seconds, FIGURE_LINK.sending_seconds(sent)
 
 
@@ -182,7 +188,7 @@ def design_space() -> Cells:
     for name, design in DESIGNS.items():
         point = design_point(*design)
         for axis, seconds in zip(_AXES, (*point, max(point)), strict=True):
-            cells[name, axis] = Value(seconds, "modelled", clock_mhz=CLOCK_MHZ)
+            cells[name, axis] = Value(seconds, "modelled", clock_mhz=Shaper.paper_clock_mhz)
     return cells
 
 

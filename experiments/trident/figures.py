@@ -1,6 +1,5 @@
 """Figures 2, 3 and 14: where traffic and time go, and how time follows the unit counts."""
 
-from dataclasses import replace
 from typing import Any
 
 from fhe_accel.accelerators.trident import Trident
@@ -70,7 +69,7 @@ _14 = [
 
 def core_scaling() -> Cells:
     def machine(**counts: Any) -> Platform:
-        return Platform(replace(Trident.paper(), **counts))
+        return Platform(Trident.paper(**counts))
 
     return {
         (unit, str(count)): Run("trident").time(machine(**{unit: count}))

@@ -43,20 +43,16 @@ INTERPOLATION = (
 
 @dataclass(frozen=True)
 class Platform:
-    """The paper gives no clock for its FPGA, so that is the usual 300 MHz of a U280 kernel."""
+    """An accelerator, or with none, this machine's CPU."""
 
     machine: Trident | None = None
-    clock_mhz: float = 300
-    bytes_a_second: float = 460e9
-
-    @property
-    def bytes_per_cycle(self) -> int:
-        return round(self.bytes_a_second / (self.clock_mhz * 1e6))
+    clock_mhz: float = Trident.paper_clock_mhz
+    memory: Memory = Trident.paper_memory
 
 
 HOST = Platform()
 FPGA = Platform(Trident.paper())
-ASIC = Platform(Trident.paper(), 1000, 1e12)
+ASIC = Platform(Trident.paper(), 1000, Memory(bytes_per_cycle=1000))
 
 
 @cache
@@ -64,8 +60,7 @@ def _rates(sample: Parameters, platform: Platform) -> dict[str, float]:
     if platform.machine is None:
         return calibration.cpu_rates(sample)
     hertz = platform.clock_mhz * 1e6
-    memory = Memory(bytes_per_cycle=platform.bytes_per_cycle)
-    cycles, _ = calibration.cycle_rates(sample, platform.machine, memory)
+    cycles, _ = calibration.cycle_rates(sample, platform.machine, platform.memory)
     return {stage: rate / hertz for stage, rate in cycles.items()}
 
 

@@ -9,7 +9,7 @@ import pkgutil
 from ..errors import InputError
 from .base import Accelerator
 
-__all__ = ["ACCELERATORS", "Accelerator", "accelerator_of"]
+__all__ = ["ACCELERATORS", "Accelerator"]
 
 #: Each package here names its configuration's class `ACCELERATOR`.
 ACCELERATORS: dict[str, type[Accelerator]] = {

@@ -1,26 +1,44 @@
 """What every accelerator has."""
 
 from abc import ABC, abstractmethod
-from typing import Any, ClassVar
+from collections.abc import Mapping
+from typing import Any, ClassVar, Self
 
 from ..backends.rtl.backend import Rtl
+from ..backends.rtl.device import Memory
 from ..backends.rtl.model import Model
 
 
 class Accelerator(ABC):
-    """One configuration of a paper's machine. Subclasses are frozen dataclasses of unit counts."""
+    """One configuration of a paper's machine, for `use_backend` and `lab.model`.
+
+    Each is a frozen dataclass, whose fields are unit counts and sizes. Its top level is the core
+    with its `name`.
+    """
 
     name: ClassVar[str]
+    #: The clock and the memory at which we reproduce its paper's tables.
+    paper_clock_mhz: ClassVar[float]
+    paper_memory: ClassVar[Memory] = Memory()
+
+    #: Where the paper's fields differ from the defaults, and the tuned ones from the paper's.
+    _paper: ClassVar[Mapping[str, Any]]
+    _tuned: ClassVar[Mapping[str, Any]]
 
     @classmethod
-    @abstractmethod
-    def paper(cls) -> "Accelerator":
-        """The configuration that its paper evaluates."""
+    def paper(cls, **changes: Any) -> Self:
+        """The configuration that its paper evaluates, with any fields changed."""
+        return cls(**{**cls._paper, **changes})
+
+    @classmethod
+    def tuned(cls, **changes: Any) -> Self:
+        """Fewer cycles than `paper`, for no more multiplier area or external bandwidth."""
+        return cls.paper(**{**cls._tuned, **changes})
 
     @abstractmethod
-    def machine(self, backend: str, **options: Any) -> Rtl:
+    def _machine(self, backend: str, **options: Any) -> Rtl:
         """The RTL backend that runs on it. `options` are those of `Rtl`."""
 
     @abstractmethod
-    def model(self, **options: Any) -> Model:
+    def _model(self, **options: Any) -> Model:
         """The cycle model of that backend. `options` are `cores` and `memory`."""

@@ -142,7 +142,7 @@ class Report:
         body = "".join(f"<tr>{line}</tr>" for line in lines)
         return f"<table><caption>{html.escape(self._title())}</caption>{body}</table>"
 
-    def plot(self, axes: Any = None) -> Any:
+    def plot(self, *, axes: Any = None) -> Any:
         """Each kernel's cycles as a bar, split by unit. Returns the matplotlib axes."""
         if axes is None:
             from matplotlib import pyplot

@@ -13,7 +13,7 @@ Parameters = Mapping[str, Any] | None
 
 def core(name: CoreLike, /, **parameters: Any) -> Core:
     """A core with some parameters fixed, such as `core("ntt", butterflies=16)`."""
-    return resolve(name).with_parameters(**parameters)
+    return resolve(name)._with_parameters(**parameters)
 
 
 def cores(*names: CoreLike) -> list[dict[str, Any]]:
@@ -27,4 +27,4 @@ def cores(*names: CoreLike) -> list[dict[str, Any]]:
 
 def circuit_of(name: CoreLike, parameters: Parameters, more: Mapping[str, Any]) -> Circuit:
     """The lab's functions take a core's parameters as a mapping, as keywords, or both."""
-    return resolve(name).circuit(**{**(parameters or {}), **more})
+    return resolve(name)._circuit(**{**(parameters or {}), **more})

@@ -40,7 +40,7 @@ def model(
         raise InputError(
             "model needs a trace: from dry_run, or run.trace of use_backend(trace=True)."
         )
-    make = Model if accelerator is None else accelerator_of(accelerator).model
+    make = Model if accelerator is None else accelerator_of(accelerator)._model
     machine = make(cores=cores, memory=memory)
     machine.replay(trace.calls)
     machine.finish()

@@ -1,5 +1,6 @@
 """Area from Yosys, and a routed clock rate from nextpnr."""
 
+import inspect
 import json
 import os
 import re
@@ -13,7 +14,7 @@ from ..backends.rtl import tools
 from ..backends.rtl.cache import cached
 from ..backends.rtl.catalogue import CoreLike
 from ..backends.rtl.design import Design
-from ..backends.rtl.unit import Circuit
+from ..backends.rtl.unit import Circuit, label_of
 from ..errors import ToolError
 from .catalogue import Parameters, circuit_of
 
@@ -46,24 +47,23 @@ class Area:
     uram: int
     carry: int
     depth: int
-    tool: str
+    tools: str
     #: Routed on a Lattice ECP5-85F, if nextpnr ran and the core fits.
     ecp5_mhz: float | None = None
     note: str = NOTE
 
     def as_dict(self) -> dict[str, Any]:
+        """The fields, ready for JSON."""
         return asdict(self)
 
     def __repr__(self) -> str:
-        label = " ".join(
-            [self.core, *(f"{name}={value}" for name, value in self.parameters.items())]
-        )
+        label = label_of(self.core, self.parameters)
         figures = f"{self.lut:,} LUT, {self.ff:,} FF, {self.dsp} DSP, {self.bram:g} BRAM"
         figures += f", logic depth {self.depth}"
         extras = f", {self.uram} URAM" * bool(self.uram) + (
             f"; {self.ecp5_mhz:.1f} MHz routed on ECP5" if self.ecp5_mhz else ""
         )
-        return f"{label}: {figures}{extras}\n{self.note} Measured with {self.tool}."
+        return f"{label}: {figures}{extras}\n{self.note} Measured with {self.tools}."
 
 
 def _logic_depth(cells: list[dict[str, Any]]) -> int:
@@ -133,7 +133,8 @@ def _ultrascale(design: Design) -> dict[str, Any]:
         (folder / "netlist.json").unlink()
         (folder / "area.json").write_text(json.dumps(_count(list(netlist["cells"].values()))))
 
-    inputs = [design.rtlil, *commands, tools.yosys().version, Path(__file__).read_text()]
+    counting = [repr(_LUTS), *map(inspect.getsource, (_count, _logic_depth))]
+    inputs = [design.rtlil, *commands, tools.yosys().version, *counting]
     folder = cached("synth", inputs, build, f"Synthesising {design.name}")
     return dict(json.loads((folder / "area.json").read_text()))
 
@@ -194,7 +195,7 @@ def synth_unit(unit: Circuit, route: bool | None = False) -> Area:
     return Area(
         core=unit.name,
         parameters=dict(unit.parameters),
-        tool=f"Yosys {tools.yosys().version}",
+        tools=f"Yosys {tools.yosys().version}",
         note=note,
         **figures,
     )

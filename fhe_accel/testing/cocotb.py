@@ -107,7 +107,7 @@ class Scoreboard:
     """Turns operands into a core's beats, and holds the beats that come back to the reference."""
 
     def __init__(self, core: CoreLike, /, **parameters: Any) -> None:
-        self._unit = resolve(core).unit(**parameters)
+        self._unit = resolve(core)._unit(**parameters)
         self._pending: deque[Job] = deque()
 
     def expect(self, kernel: str, modulus: int, *operands: Any) -> Stimulus:

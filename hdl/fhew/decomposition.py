@@ -38,7 +38,7 @@ class Decomposition(Block):
         shift = register(m, "shift", Mux(beat.whole, 0, shift))
         # The highest digit keeps its sign. A whole word is treated as the only digit.
         base = Mux(beat.whole | beat.last_digit, 0, (1 << settings.digit_bits)[: width + 1])
-        base = register(m, "base", base, 2)
+        base = register(m, "base", base, cycles=2)
         offset = wire(m, "offset", Mux(beat.whole, 0, settings.offset))
         for lane, word in enumerate(beat.words):
             centred, shifted = (Signal(signed(width + 2), reset_less=True) for _ in range(2))

@@ -52,8 +52,8 @@ class Mac(Block):
     def _sums(self, m: Module, place: DigitPlace, finished: Signal) -> list[Value]:
         sizes, latency = self.sizes, self.sizes.multiplier.latency
         ram = Ram(m, "sums", 2 * LANES * sizes.width, sizes.beats)
-        beat = register(m, "beat", place.beat, latency - 1)
-        earlier, restarts = ram.read(beat), register(m, "restarts", place.is_first, latency)
+        beat = register(m, "beat", place.beat, cycles=latency - 1)
+        earlier, restarts = ram.read(beat), register(m, "restarts", place.is_first, cycles=latency)
 
         sums = []
         for number, key in enumerate(self.keys.payload):
@@ -67,6 +67,6 @@ class Mac(Block):
             sums.append(register(inner, "sum", total))
 
         valid = valid_after(m, "valid", fires(self.i), latency + 1)
-        ram.write(valid, register(m, "written", beat, 2), Cat(sums))
-        m.d.comb += finished.eq(valid & register(m, "last", place.is_last, latency + 1))
+        ram.write(valid, register(m, "written", beat, cycles=2), Cat(sums))
+        m.d.comb += finished.eq(valid & register(m, "last", place.is_last, cycles=latency + 1))
         return sums

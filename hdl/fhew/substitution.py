@@ -65,7 +65,7 @@ class Substitution(Block):
         m.submodules.path = EnableInserter(enable)(path)
         m.d.comb += self.o.valid.eq(valid_after(path, "valid", reads, self.latency))
         for name in ("digit", "last_digit", "whole"):
-            tag = register(path, name, getattr(place, name), self.latency)
+            tag = register(path, name, getattr(place, name), cycles=self.latency)
             m.d.comb += self.o.payload[name].eq(tag)
         m.d.comb += self.o.payload.words.eq(Cat(self._words(path, sources, moved, plain)))
         return m

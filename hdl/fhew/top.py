@@ -47,7 +47,7 @@ class FhewTop(wiring.Component):
         min_degree: int = 0,
         inverses: int = 4,
         accumulators: int = 12,
-        symmetric: int = 0,
+        symmetric: bool = False,
         chains: int = 1,
     ) -> None:
         # Zero stands for half the degree, so that a smaller degree is valid by itself.

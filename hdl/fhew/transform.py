@@ -25,7 +25,7 @@ class FhewTransform(wiring.Component):
     2^`log_degree`, which is `degree` or half of it.
     """
 
-    def __init__(self, *, width: int = 54, degree: int = 2048, symmetric: int = 0) -> None:
+    def __init__(self, *, width: int = 54, degree: int = 2048, symmetric: bool = False) -> None:
         self.sizes = sizes = Sizes(width, degree, max(16, degree // 2))
         self.symmetric = rules.flag("symmetric", symmetric)
         self.patience = 4 * sizes.levels * degree

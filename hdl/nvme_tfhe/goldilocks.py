@@ -37,7 +37,7 @@ def butterfly(
     """
     upper = Mux(inverse, add_mod(m, "before", a, b, MODULUS), a)
     lower = Mux(inverse, subtract_mod(m, "before", b, a, MODULUS), b)
-    upper = register(m, "upper", upper, MULTIPLIER_LATENCY + 1)
+    upper = register(m, "upper", upper, cycles=MULTIPLIER_LATENCY + 1)
     lower = multiply(m, register(m, "lower", lower), register(m, "w", w))
     first = Mux(forward, add_mod(m, "after", upper, lower, MODULUS), upper)
     second = Mux(forward, subtract_mod(m, "after", upper, lower, MODULUS), lower)
@@ -61,12 +61,6 @@ class GoldilocksMul(Pointwise):
 
     def __init__(self, *, lanes: int = 1) -> None:
         super().__init__({}, width=64, lanes=lanes)
-
-    def accepts(self, modulus: int) -> bool:
-        return modulus == PRIME
-
-    def settings(self, modulus: int) -> dict[str, int]:
-        return {}
 
     def lane(self, m: Module, a: Value, b: Value) -> Value:
         return multiply(m, a, b)

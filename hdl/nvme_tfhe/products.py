@@ -59,7 +59,7 @@ class Products:
             totals = []
             for lane, digit in enumerate(digits):
                 unit = gated(m, f"lane{half}_{lane}", self.busy)
-                factor = register(unit, "factor", factors[half * len(digits) + lane], 2)
+                factor = register(unit, "factor", factors[half * len(digits) + lane], cycles=2)
                 product, total = multiply(unit, digit, factor), Signal(64, reset_less=True)
                 stored = Mux(order.keep, Mux(now.side, odd[lane], even[lane]), 0)
                 added = add_mod(unit, "sum", Mux(now.spectrum, total, stored), product, MODULUS)

@@ -134,9 +134,9 @@ class HfAuto(_Automorphism):
         times_row = Signal(self._row_bits + 1)  # i g mod 2R
         with m.If(beat):
             m.d.sync += times_row.eq(Mux(row == last, 0, times_row + self.exponent))
-        start = register(m, "start", times_row, 2)
+        start = register(m, "start", times_row, cycles=2)
         place = self._place_of_value(m, row)
-        words, reads = register(m, "words", self.i.payload.as_value(), 2), []
+        words, reads = register(m, "words", self.i.payload.as_value(), cycles=2), []
         for j, multiple in enumerate(multiples):
             target = wire(m, f"target{j}", start + multiple[self._lane_bits :])
             word = words.word_select(j, self.width)
@@ -221,7 +221,7 @@ class Auto(_Automorphism):
 
         pipe = Module()
         m.submodules.pipe = EnableInserter(advance)(pipe)
-        signed = register(pipe, "signed", stepped, 2)
+        signed = register(pipe, "signed", stepped, cycles=2)
         source = Mux(self.transformed, self._place_of_value(pipe, index)[::-1], signed & last)
         source = wire(m, "source", source)
         m.d.comb += [read.addr.eq(source[self._lane_bits :]), read.en.eq(advance)]

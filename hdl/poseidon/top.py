@@ -56,8 +56,10 @@ class _Engine:
 class Poseidon(wiring.Component):
     """Runs an operator program from external memory for each command on `i`, and answers on `o`.
 
-    All operators are `lanes` words wide, and so are the `slots` of the scratchpad and the memory
-    port. MM and the NTT share one SBT, so one operator works at a time, while the memory engine
+    All operators are `lanes` words wide, and so are the memory port and the scratchpad, whose slots
+    hold `scratchpad_limbs`.
+
+    MM and the NTT share one SBT, so one operator works at a time, while the memory engine
     fills and empties other slots. `hfauto=False` puts the Auto baseline in HFAuto's place. Words
     have 32 bits, and a limb has up to `degree` of them. `isa.py` has the instructions. With two
     `tables`, the next modulus's twiddles load while the NTT works.
@@ -69,14 +71,14 @@ class Poseidon(wiring.Component):
         degree: int = 65536,
         lanes: int = 4,
         fusion: int = 2,
-        slots: int = 32,
+        scratchpad_limbs: int = 32,
         hfauto: bool = True,
         tables: int = 1,
     ) -> None:
         rules.in_range("fusion", fusion, 1, 4)
         self.lanes = rules.power_of_two("lanes", lanes, 1 << fusion, 512)
         self.degree = rules.power_of_two("degree", degree, 2 * lanes, 1 << 17)
-        self.slots = rules.in_range("slots", slots, 4, MOST_SLOTS)
+        self.slots = rules.in_range("scratchpad_limbs", scratchpad_limbs, 4, MOST_SLOTS)
         self.ma, self.mm, self.sbt = (unit(width=WIDTH, lanes=lanes) for unit in (ModAdd, Mm, Sbt))
         self.ntt = FusedNtt(
             degree=degree, width=WIDTH, fusion=fusion, blocks=lanes >> fusion, tables=tables
@@ -270,6 +272,6 @@ class Poseidon(wiring.Component):
         products = Mux(transforms, Cat(borrowed.products), mm.o.payload)
         m.d.comb += [mm.i.payload.eq(Cat(zip(a, b, strict=True))), sbt.i.payload.eq(products)]
         m.d.comb += Cat(borrowed.remainders).eq(sbt.o.payload)
-        later = register(m, "addend", rows[2], mm.latency + sbt.latency)
+        later = register(m, "addend", rows[2], cycles=mm.latency + sbt.latency)
         cascade = Cat((x, later.word_select(lane, WIDTH)) for lane, x in enumerate(sbt.o.payload))
         m.d.comb += ma.i.payload.eq(Mux(multiplies, cascade, Cat(zip(a, c, strict=True))))

@@ -170,10 +170,10 @@ class Controller(wiring.Component):
         """Cycles 0 to 3 find the digit, 3 to 5 read the operands, and 5 to 6 choose among them."""
         step, bits = self._step, self.sizes.geometry.quarter
         digit = self._digit(m, is_issuing)
-        thread, quarter = (register(m, "who", x, 3) for x in (self._turn, self._quarter))
+        thread, quarter = (register(m, "who", x, cycles=3) for x in (self._turn, self._quarter))
         reciprocal, modulus, entry = self._key(m, quarter, digit)
-        is_lowest = register(m, "is_lowest", quarter == 0, 2)
-        is_identity = register(m, "is_identity", digit == 0, 2)
+        is_lowest = register(m, "is_lowest", quarter == 0, cycles=2)
+        is_identity = register(m, "is_identity", digit == 0, cycles=2)
         is_reading = valid_after(m, "is_reading", is_issuing, 4)
         operands = {"modulus": register(m, "modulus", modulus), "reciprocal": reciprocal}
         for name, port in zip("abc", self.reads[1:], strict=True):
@@ -194,9 +194,12 @@ class Controller(wiring.Component):
             operands[name] = value
         m.d.sync += digits.addr.eq(thread)
         target = self._locate(m, "target", step.target, thread, quarter, digit)
-        operands |= {"tag": register(m, "tag", target.as_value(), 2), "operation": step.operation}
+        operands |= {
+            "tag": register(m, "tag", target.as_value(), cycles=2),
+            "operation": step.operation,
+        }
         is_loading = valid_after(m, "is_loading", is_issuing, FETCH_CYCLES)
-        loaded = register(m, "loaded", thread, FETCH_CYCLES - 3)
+        loaded = register(m, "loaded", thread, cycles=FETCH_CYCLES - 3)
         for number, engine in enumerate(engines):
             m.d.comb += [getattr(engine, name).eq(value) for name, value in operands.items()]
             is_its_turn = (loaded >= STAGES * number) & (loaded < STAGES * (number + 1))

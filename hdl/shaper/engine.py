@@ -121,7 +121,7 @@ class Rounds(wiring.Component):
         fill = Mux(is_red, serial.field("top_digit", b, k * (g.rounds - 1), k), 0)
         shifted = serial.shift_left("shifted", serial.delay("a3", a, 3), k, 3, fill)
         dividend = wire(m, "dividend", Mux((early.left == 0) & ~is_red, total, shifted))
-        reciprocal = register(m, "reciprocal", early.reciprocal, 3)
+        reciprocal = register(m, "reciprocal", early.reciprocal, cycles=3)
         remainder, quotient, last_modulus = self._reduce(m, serial, dividend, modulus, reciprocal)
 
         # Position 19: an operation either goes round again, or leaves and makes room.
@@ -182,7 +182,7 @@ class Rounds(wiring.Component):
         modulus, rest = serial.delay("m14", modulus, 6), serial.delay("rest14", rest, 3)
         step = wire(m, "step", Mux(was_over, modulus, ~modulus))
         stepped = serial.add("stepped", [rest, step], g.chunk, 14, ~was_over)
-        was_over = register(m, "was_over", was_over, 4)
+        was_over = register(m, "was_over", was_over, cycles=4)
         was_right = wire(m, "was_right", ~was_over & serial.hold("is_negative", stepped[-1], 18))
         choices = serial.delay("rest18", rest, 4), serial.delay("stepped18", stepped, 3)
         correction = Mux(was_over, -1, ~was_right)

@@ -26,7 +26,7 @@ class Serial:
     def delay(self, name: str, value: Value, cycles: int) -> Value:
         """`value`, up to 32 cycles later. A long delay is a small RAM."""
         if cycles < 3:
-            return register(self.m, name, value, cycles)
+            return register(self.m, name, value, cycles=cycles)
         self.m.submodules[name] = line = Memory(shape=len(value), depth=32, init=[])
         write, read = line.write_port(), line.read_port()
         self.m.d.comb += [write.addr.eq(self._clock), write.data.eq(value), write.en.eq(1)]
@@ -45,7 +45,7 @@ class Serial:
             (x[max(0, start - low) : max(0, start + count - low)], QUARTERS - 1 - low // len(x))
             for low in range(0, QUARTERS * len(x), len(x))
         )
-        return Cat(register(self.m, name, piece, age) for piece, age in pieces if len(piece))
+        return Cat(register(self.m, name, piece, cycles=age) for piece, age in pieces if len(piece))
 
     def shift_left(self, name: str, x: Value, bits: int, position: int, fill: Value = 0) -> Value:
         """x 2^bits + fill, at the same position."""

@@ -87,7 +87,7 @@ class IntegerEngines(wiring.Component):
         xs, ys = (wire(m, "part", rows.payload.word_select(part, WORD * lanes)) for rows in readers)
         for lane in range(lanes):
             x, y = (wire(m, "word", words.word_select(lane, WORD)) for words in (xs, ys))
-            total = register(pipeline, "sum", (x + y)[:WORD], PRODUCT.latency)
+            total = register(pipeline, "sum", (x + y)[:WORD], cycles=PRODUCT.latency)
             product = PRODUCT.build(pipeline, "product", x, y)
             results.append(Mux(order.operation == Integer.MUL, product, total))
         m.d.comb += write.valid.eq(valid_after(pipeline, "valid", takes, PRODUCT.latency))

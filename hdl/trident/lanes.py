@@ -55,7 +55,9 @@ class FheUnits(wiring.Component):
         m.d.comb += Value.cast(sm.i.payload).eq(Mux(self.transforming, *products))
         m.d.comb += Cat(self._borrowed.remainders).eq(sm.o.payload)
         terms, delay = list(self.i.payload), mm.latency + sm.latency
-        addends = [register(m, f"addend{lane}", term.c, delay) for lane, term in enumerate(terms)]
+        addends = [
+            register(m, f"addend{lane}", term.c, cycles=delay) for lane, term in enumerate(terms)
+        ]
         m.d.comb += mm.i.payload.eq(Cat((term.a, term.b) for term in terms))
         m.d.comb += ma.i.payload.eq(Cat(zip(sm.o.payload, addends, strict=False)))
         link(m, ma.o, results.i)

@@ -216,7 +216,7 @@ class Trident(wiring.Component):
             Signal(24),
         )
         m.d.comb += [pom.twiddles.payload.eq(twiddles.payload), twiddles.ready.eq(1)]
-        m.d.comb += pom.twiddles.valid.eq(twiddles.valid & (sent < now.table_rows * pom.row_beats))
+        m.d.comb += pom.twiddles.valid.eq(twiddles.valid & (sent < now.table_rows * pom._row_beats))
         m.d.sync += sent.eq(Mux(twiddles.valid, sent + 1, Mux(now.rows_in == 0, 0, sent)))
 
         results = stream.Signature(self.row_bits).create(path=("results",))

@@ -56,7 +56,7 @@ def test_both_transforms_are_right_and_take_a_beat_a_cycle(symmetric):
     verdict = lab.verify("fhew_ntt", width=14, degree=128, symmetric=symmetric)
     assert verdict
     _, x = TransformDriver().sample(
-        TRANSFORM.circuit(width=14, degree=128).component, "ntt", 1, np.random.default_rng(0)
+        TRANSFORM._circuit(width=14, degree=128).component, "ntt", 1, np.random.default_rng(0)
     )
     assert verdict.interval == x.size / 4
 
@@ -99,7 +99,7 @@ def test_the_model_follows_the_rtl(name, memory):
 
 
 def test_two_chains_are_right_under_stalls_slow_memory_and_resets():
-    verdict = lab.verify("fhew", TWO_CHAINS.circuit(NARROW, 16).parameters, examples=40)
+    verdict = lab.verify("fhew", TWO_CHAINS._circuit(NARROW, 16).parameters, examples=40)
     assert verdict, verdict
 
 
@@ -165,21 +165,21 @@ def test_the_papers_two_configurations_have_equal_throughput_in_the_model():
 def test_a_ring_that_does_not_fit_is_refused():
     x = np.zeros((2, 4, 32), np.uint32)
     with pytest.raises(fa.ParameterError, match=r"has 4 prime.*use the preset paper-lut"):
-        with fa.use_backend(Fhew().model()):
+        with fa.use_backend(Fhew()._model()):
             external_product(FLOODED_RING.gadget, x, np.zeros((16, *x.shape), np.uint32))
     with pytest.raises(fa.ParameterError, match="degree from 1024 to 2048"):
-        Fhew.paper().circuit(GADGET, 32)
+        Fhew.paper()._circuit(GADGET, 32)
     with pytest.raises(fa.ParameterError, match="width must be an integer from 12 to 54"):
         Fhew(width=55)
     for parameters in fhew.PRESETS.values():
-        assert Fhew().circuit(parameters.gadget, parameters.degree).parameters["degree"] == 2048
+        assert Fhew()._circuit(parameters.gadget, parameters.degree).parameters["degree"] == 2048
 
 
 def test_instructions_and_status_go_over_axi_lite(tmp_path, monkeypatch):
     """The driver's programs are recorded, and cocotbext-axi plays them to the emitted shell."""
     require("rtl:icarus")
     accelerator, driver, programs = Fhew(**SMALLEST), TopDriver(), []
-    core = accelerator.circuit(Gadget.covering(kernels.Basis((3329,)), 6), 16).component
+    core = accelerator._circuit(Gadget.covering(kernels.Basis((3329,)), 6), 16).component
 
     def record(beats, outputs, settings):
         opcodes, words = zip(

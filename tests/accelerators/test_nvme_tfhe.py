@@ -169,7 +169,7 @@ def test_the_verilog_gives_the_same_bits(simulator, overlapped):
 @pytest.mark.parametrize("preset", tfhe.PRESETS)
 def test_its_name_takes_every_preset(preset):
     p = tfhe.PRESETS[preset]
-    with fa.use_backend(NvmeTfhe().model()) as run:
+    with fa.use_backend(NvmeTfhe()._model()) as run:
         programmable_bootstrap(
             p.layout,
             placeholder((1, p.dimension + 1), np.uint32),

@@ -13,8 +13,8 @@ from fhe_accel.backends.rtl.device import Memory
 from fhe_accel.kernels import slots
 from fhe_accel.schemes import bfv, ckks
 
-TINY = Poseidon(degree=128, lanes=2, fusion=1, slots=6, tables=2)
-BASELINE = Poseidon(degree=128, lanes=8, fusion=1, slots=4, hfauto=False)
+TINY = Poseidon(degree=128, lanes=2, fusion=1, scratchpad_limbs=6, tables=2)
+BASELINE = Poseidon(degree=128, lanes=8, fusion=1, scratchpad_limbs=4, hfauto=False)
 HBM = Memory(bytes_per_cycle=1024)
 
 
@@ -72,8 +72,8 @@ def test_basic_operations_match_the_bits_and_the_model_at_three_lane_counts(acce
 
 def test_a_key_switch_a_rotation_and_a_rescale_are_one_command_each():
     operations = basic_operations(make_keys(16, 2))
-    machine = TINY.machine("rtl")
-    with machine.using(TINY.circuit()) as device:
+    machine = TINY._machine("rtl")
+    with machine.using(TINY._circuit()) as device:
         device.log = []
     with fa.use_backend(machine):
         for name in ("Keyswitch", "Rotation", "Rescale"):
@@ -88,7 +88,7 @@ def test_a_rotation_on_every_simulator(simulator):
 
 
 def test_it_is_right_under_stalls_and_resets():
-    verdict = lab.verify("poseidon", TINY.circuit().parameters)
+    verdict = lab.verify("poseidon", TINY._circuit().parameters)
     assert verdict, verdict
 
 
@@ -155,7 +155,8 @@ def test_a_larger_scratchpad_moves_fewer_bytes():
     trace, paper = lab.dry_run(rotation), Poseidon.paper()
     del trace.calls[:-1]
     small, large = (
-        lab.model(trace, accelerator=replace(paper, slots=slots), memory=HBM) for slots in (32, 64)
+        lab.model(trace, accelerator=replace(paper, scratchpad_limbs=limbs), memory=HBM)
+        for limbs in (32, 64)
     )
     assert large.bytes_moved < 0.7 * small.bytes_moved
 

@@ -152,7 +152,7 @@ def test_the_papers_configuration_against_the_model():
     """A 3072-bit product in every stage of every engine. Only one word of each comes back, since
     moving whole numbers would take Icarus far longer than the products do."""
     paper, draw = Shaper.paper(), random.Random(0)
-    sizes, (m, a, b) = paper.circuit().component.sizes, (draw.getrandbits(3072) for _ in "mab")
+    sizes, (m, a, b) = paper._circuit().component.sizes, (draw.getrandbits(3072) for _ in "mab")
     m, c = m | 1 << 3071, np.arange(96, dtype=np.uint64) << np.uint64(50)
     source = """
         host h 116
@@ -174,5 +174,5 @@ def test_the_papers_configuration_against_the_model():
     outcome = paper.run(source, {"h": inputs}, backend=require("rtl:icarus"))
     words = [(a * b + x) % m if i < 70 else 2 * x for i, x in enumerate(c.tolist())]
     assert outcome.buffers["h"][:96].tolist() == [word**2 % 2**64 for word in words]
-    modelled = timing.usage(paper.assemble(source), Memory()).cycles
+    modelled = timing.usage(paper._schedule(source), Memory()).cycles
     assert modelled == pytest.approx(outcome.cycles, rel=0.01)

@@ -13,7 +13,7 @@ from fhe_accel.kernels.wide import from_words
 from fhe_accel.schemes import paillier
 
 SHAPER = Shaper(width=256)
-SIZES = SHAPER.circuit().component.sizes
+SIZES = SHAPER._circuit().component.sizes
 
 
 def test_shares_pass_through_paillier_without_leaving_the_chip():
@@ -71,12 +71,12 @@ def test_independent_instructions_share_a_bundle_and_overlap():
     head = "device d 64\n" + "".join(f"scratch {name} 64\n" for name in "abcefg")
     lines = ["SS.gen 200, a", "Int.mul 256, b, b, c", "SPM.ld 64, e, d", "AHE.mm 5, f, f, f, g"]
     source = head + "\n".join(["CSR.seed 1", *lines, "Int.add 4, a, c, b"])
-    slots = [sorted(bundle) for bundle in SHAPER.assemble(source).bundles]
+    slots = [sorted(bundle) for bundle in SHAPER._schedule(source).bundles]
     assert slots == [["control", "integer", "move"], ["ahe", "control"], ["share"], ["integer"]]
     pair = "Int.mul 256, b, b, c", "SPM.st 64, e, d"
     alone = [SHAPER.run(head + line, {}).cycles for line in pair]
     assert SHAPER.run(head + "\n".join(pair), {}).cycles == max(alone)
-    assert "42" not in repr(SHAPER.assemble("CSR.seed 42"))
+    assert "42" not in SHAPER.assemble("CSR.seed 42")
 
 
 STEPS = st.tuples(

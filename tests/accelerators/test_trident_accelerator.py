@@ -35,7 +35,7 @@ def toy_run():
 
 
 def drive(core, backend, mode, *operands, **parameters):
-    unit = lab.core(core, **parameters).circuit()
+    unit = lab.core(core, **parameters)._circuit()
     with attach(simulator_named(backend), unit, Memory(), Stalls()) as device:
         return unit.driver.run(device, unit.component, mode, *operands), device.cycles
 
@@ -61,7 +61,7 @@ def test_the_ec_core_gives_nists_public_keys_in_its_stated_cycles(curve):
     b, generator, scalars, expected = nist_key_pairs(curve)
     points, cycles = drive("ec163", "rtl", "curve_multiply", b, generator.repeat(10, 0), scalars)
     assert_array_equal(points, expected)
-    assert cycles == 10 * (lab.core("ec163").circuit().component.latency + 1)
+    assert cycles == 10 * (lab.core("ec163")._circuit().component.latency + 1)
 
 
 def test_the_hash_core_matches_hashlib():

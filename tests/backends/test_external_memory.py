@@ -62,7 +62,7 @@ WORDS = np.arange(300 * 8, dtype=np.uint32).reshape(-1, 8) * np.uint32(0x0103050
 
 
 def cycles(backend="rtl", memory=None, stalls=None):
-    circuit = CORE.circuit()
+    circuit = CORE._circuit()
     with attach(
         simulator_named(backend), circuit, memory or Memory(), stalls or Stalls()
     ) as device:
@@ -86,7 +86,7 @@ def test_the_movers_reach_the_bandwidth_and_pay_the_latency_once():
 
 @pytest.mark.parametrize("order", [5 | 0 << 32, 0 | 5 << 32])
 def test_an_address_beyond_the_memory_is_an_error(order):
-    with attach(simulator_named("rtl"), CORE.circuit(), Memory(), Stalls()) as device:
+    with attach(simulator_named("rtl"), CORE._circuit(), Memory(), Stalls()) as device:
         device.external.reserve(6)
         with pytest.raises(fa.SimulationError, match="beyond its external memory"):
             device.exchange([order | 2 << 64], 1)
@@ -95,7 +95,7 @@ def test_an_address_beyond_the_memory_is_an_error(order):
 def test_a_machine_keeps_resident_keys_and_reuses_scratch():
     machine, addresses = Rtl(), []
     for _ in range(2):
-        with machine.using(CORE.circuit()) as device:
+        with machine.using(CORE._circuit()) as device:
             addresses.append(device.external.resident(WORDS))
             DRIVER.run(device, None, "invert", WORDS[:5])
     assert addresses == [0, 0]

@@ -56,9 +56,9 @@ def test_counting_sees_the_calls_and_messages_of_a_real_batch():
 def test_the_sweeps_formulas_match_the_machine():
     assert resources.engine_interval(45, radix=7, chunk=5) == 4 * Geometry(45, 7).rounds
     keys = paillier.keygen(paillier.Parameters(bits=256, allow_insecure=True), seed=1)
-    with fa.use_backend(machine := Shaper().machine("rtl")):
+    with fa.use_backend(machine := Shaper()._machine("rtl")):
         keys.secret.encrypt(range(5))
-    step = Shaper().circuit().component.sizes.step_cycles
+    step = Shaper()._circuit().component.sizes.step_cycles
     assert machine.ahe_cycles == pytest.approx(passes(Ahe.ENC, 128, 4) * step, abs=15)
 
 

@@ -32,7 +32,7 @@ def test_the_counts_of_multipliers_are_those_of_the_designs():
         return len(re.findall(r"connect \\Q \\\w+_tile0\b", circuit.design.rtlil))
 
     two_chains = Fhew(width=12, degree=16, inverses=1, accumulators=4, chains=2)
-    circuit = two_chains.circuit(Gadget.covering(Basis((3329,)), 2), 16)
+    circuit = two_chains._circuit(Gadget.covering(Basis((3329,)), 2), 16)
     assert products(circuit) == tuning.fhew_multipliers(circuit.component)
-    circuit = Poseidon(degree=128, lanes=2, fusion=1, slots=6, tables=2).circuit()
+    circuit = Poseidon(degree=128, lanes=2, fusion=1, scratchpad_limbs=6, tables=2)._circuit()
     assert products(circuit) == tuning.poseidon_multipliers(circuit.component)

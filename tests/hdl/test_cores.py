@@ -28,19 +28,19 @@ SHAPES = [
 def test_each_core_is_right_and_has_its_stated_timing(name, parameters):
     verdict = lab.verify(name, parameters, examples=30)
     assert verdict, verdict
-    stated = lab.core(name, **parameters).unit().timing
+    stated = lab.core(name, **parameters)._unit().timing
     assert (verdict.latency, verdict.interval) == (stated.latency, stated.interval)
 
 
 @pytest.mark.parametrize("name", MULTIPLIERS)
 def test_docstrings_state_the_latency(name):
-    unit = lab.core(name).unit()
+    unit = lab.core(name)._unit()
     assert f"Latency {unit.timing.latency} at 32 bits" in " ".join(unit.description.split())
 
 
 @pytest.mark.parametrize("name", MULTIPLIERS)
 def test_every_product_of_six_bit_words(name):
-    unit = lab.core(name, width=6).unit()
+    unit = lab.core(name, width=6)._unit()
     with attach(Cxxrtl, unit, Memory(), Stalls(input=30, output=30)) as device:
         for q in filter(unit.accepts, range(2, 65)):
             a, b = np.array(list(itertools.product(range(64), range(q)))).T

@@ -23,12 +23,12 @@ SHAPES = [
 def test_it_is_right_and_has_its_stated_timing(parameters):
     verdict = lab.verify("ntt_fused", parameters, examples=20)
     assert verdict, verdict
-    stated = lab.core("ntt_fused", **parameters).unit().timing
+    stated = lab.core("ntt_fused", **parameters)._unit().timing
     assert (verdict.latency, verdict.interval) == (stated.latency, stated.interval)
 
 
 def test_signs_leave_22_of_a_radix_8_blocks_products():
-    counts = [len(hdl.FusedNtt(fusion=k).block.entries) for k in (1, 2, 3, 4)]
+    counts = [len(hdl.FusedNtt(fusion=k)._block.entries) for k in (1, 2, 3, 4)]
     assert counts == [2, 6, 22, 86]
 
 
@@ -41,15 +41,15 @@ def test_one_build_runs_batches_of_any_shorter_length(degree, size):
     x = np.random.default_rng(degree).integers(0, q, (size // degree, degree))
     points = [pow(root, 2 * int(k) + 1, q) for k in bit_reversal(degree)]
     values = x @ np.array([[pow(point, j, q) for point in points] for j in range(degree)]) % q
-    with attach(Cxxrtl, lab.core("ntt_fused").unit(), Memory(), Stalls()) as device:
+    with attach(Cxxrtl, lab.core("ntt_fused")._unit(), Memory(), Stalls()) as device:
         for inverse, operand, expected in ((0, x, values), (1, values, x)):
-            settings = {**core.settings(q, degree, size), "inverse": inverse}
-            table = np.array(core.twiddle_table(q, degree, root, inverse, size), np.uint32)
+            settings = {**core.settings(q, degree=degree, size=size), "inverse": inverse}
+            table = np.array(core.twiddle_table(q, degree, root, inverse, size=size), np.uint32)
             device.transact(table.reshape(-1, 8), 0, stream="twiddles", settings=settings)
             beats = operand.astype(np.uint32).reshape(-1, 8)
             result = device.transact(beats, len(beats), settings=settings)
             assert_array_equal(result.reshape(x.shape), expected)
-            assert device.last_cycles == core.timing(degree, size)[0] + len(beats)
+            assert device.last_cycles == core.timing(degree=degree, size=size)[0] + len(beats)
 
 
 def test_it_stands_in_for_the_ntt_on_every_simulator(simulator):

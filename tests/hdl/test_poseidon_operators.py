@@ -35,7 +35,7 @@ def check(device, unit, q, degree, g):
 
 @pytest.mark.parametrize(("name", "lanes"), [("hfauto", 2), ("hfauto", 16), ("auto", 4)])
 def test_it_is_the_direct_automorphism_for_every_odd_exponent(name, lanes):
-    unit = lab.core(name, lanes=lanes, **SMALL).circuit()
+    unit = lab.core(name, lanes=lanes, **SMALL)._circuit()
     with attach(simulator_named("rtl"), unit, Memory(), Stalls()) as device:
         for degree in (n for n in (2, 8, 16, 64, 256) if n >= lanes):
             for g in range(1, 2 * degree, 2):
@@ -57,12 +57,12 @@ def test_it_is_right_under_stalls_and_resets(name, parameters):
 
 
 def test_hfauto_states_at_most_517_cycles_at_the_papers_size():
-    assert lab.core("hfauto", degree=65536, lanes=512).circuit().component.cycles(65536) <= 517
+    assert lab.core("hfauto", degree=65536, lanes=512)._circuit().component.cycles(65536) <= 517
 
 
 @pytest.mark.full
 def test_hfauto_takes_at_most_517_cycles_at_the_papers_size():
-    unit = lab.core("hfauto", degree=65536, lanes=512).circuit()
+    unit = lab.core("hfauto", degree=65536, lanes=512)._circuit()
     with attach(simulator_named("rtl:icarus"), unit, Memory(), Stalls()) as device:
         check(device, unit, 1073479681, 65536, pow(5, 1234, 131072))
     print(f"{device.last_cycles} cycles")

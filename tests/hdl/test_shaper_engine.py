@@ -38,7 +38,7 @@ def shortfall(geometry, dividend, modulus):
     [(6, 3), *(pytest.param(*shape, marks=pytest.mark.full) for shape in [(6, 1), (6, 2), (7, 2)])],
 )
 def test_every_operand_and_modulus_at_a_small_width(width, radix):
-    circuit, top = ENGINE.circuit(width=width, radix=radix, chunk=3), 1 << width
+    circuit, top = ENGINE._circuit(width=width, radix=radix, chunk=3), 1 << width
     geometry, shortfalls = circuit.component.geometry, set()
     with attach(Cxxrtl, circuit, Memory(), Stalls()) as device:
         for m in range(top // 2, top):
@@ -53,7 +53,7 @@ def test_every_operand_and_modulus_at_a_small_width(width, radix):
 
 
 def test_the_3072_bit_engine_is_exact_at_172_cycles_a_product():
-    circuit, draw, top = ENGINE.circuit(width=3072), random.Random(0), 1 << 3072
+    circuit, draw, top = ENGINE._circuit(width=3072), random.Random(0), 1 << 3072
     geometry, items = circuit.component.geometry, []
     for m in (top // 2, top // 2 + 1, top - 1, draw.randrange(top // 2, top)):
         # The last has a carry that ripples through every chunk of every adder.
@@ -77,4 +77,4 @@ def test_the_papers_round_counts():
     shapes = [(3072, 72), (2048, 72), (3072, 54), (3072, 78), (3072, 108)]
     assert [Geometry(*shape).rounds for shape in shapes] == [43, 29, 57, 40, 29]
     with pytest.raises(fa.ParameterError, match="width must be at least 74"):
-        ENGINE.circuit(width=64)
+        ENGINE._circuit(width=64)

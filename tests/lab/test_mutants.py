@@ -16,7 +16,7 @@ CORES = {
 def test_verify_catches_mutants(tmp_path):
     caught, inert, missed = 0, 0, []
     for name, parameters in CORES.items():
-        unit = lab.core(name, **parameters).unit()
+        unit = lab.core(name, **parameters)._unit()
         plain, variants = mutants(unit, 20, tmp_path)
         assert verify_unit(plain, examples=10)
         for mutation, variant in variants:
@@ -32,7 +32,7 @@ def test_verify_catches_mutants(tmp_path):
 
 
 def test_a_mutant_that_matters_is_not_proved_inert(tmp_path):
-    unit = lab.core("modadd").unit()
+    unit = lab.core("modadd")._unit()
     _, variants = mutants(unit, 5, tmp_path)
     caught = [mutation for mutation, variant in variants if not verify_unit(variant, shrink=False)]
     assert caught

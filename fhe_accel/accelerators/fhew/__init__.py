@@ -1,7 +1,8 @@
 """Wang et al.'s accelerator for FHEW and the lookup PSI (docs/fhew.md)."""
 
 from dataclasses import dataclass
-from typing import Any, Self
+from types import MappingProxyType
+from typing import Any
 
 from ...backends.rtl.design import to_rtlil, to_verilog
 from ...backends.rtl.driven import DrivenUnit
@@ -11,7 +12,7 @@ from ...hdl.fhew.shell import Shell
 from ...kernels.gadget import Gadget
 from ..base import Accelerator
 from .cores import TOP
-from .machine import FhewMachine, FhewModel
+from .machine import FhewModel, FhewRtl
 
 __all__ = ["Fhew"]
 
@@ -23,9 +24,15 @@ class Fhew(Accelerator):
     `symmetric` puts iterative modules in that NTT's place (Section 4.4). Words have `width` bits,
     and N is `degree` or half of it. Left as None, those two follow the operands. Each of
     several `chains` has all of that, and they share the memory port.
+
+    `paper()` has one chain of 54 bits. On the 128-bit sets its multipliers use a quarter of their
+    area, so `tuned()` has two chains of 27 bits, for those sets alone.
     """
 
     name = "fhew"
+    paper_clock_mhz = 125.0
+    _paper = MappingProxyType({"width": MAX_WIDTH, "degree": MAX_DEGREE})
+    _tuned = MappingProxyType({"width": 27, "degree": 1024, "accumulators": 6, "chains": 2})
 
     width: int | None = None
     degree: int | None = None
@@ -35,22 +42,10 @@ class Fhew(Accelerator):
     chains: int = 1
 
     def __post_init__(self) -> None:
-        self._circuit(MAX_WIDTH, MAX_DEGREE)
+        self._sized(MAX_WIDTH, MAX_DEGREE)
 
-    @classmethod
-    def paper(cls, *, symmetric: bool = False) -> Self:
-        return cls(width=MAX_WIDTH, degree=MAX_DEGREE, symmetric=symmetric)
-
-    @classmethod
-    def tuned(cls) -> Self:
-        """Two 27-bit chains in place of the paper's one of 54 bits, for the 128-bit sets alone.
-
-        On those, the paper's multipliers use a quarter of their area, and its memory half its bits.
-        """
-        return cls(width=27, degree=1024, accumulators=6, chains=2)
-
-    def _circuit(self, width: int, degree: int) -> DrivenUnit:
-        return TOP.circuit(
+    def _sized(self, width: int, degree: int) -> DrivenUnit:
+        return TOP._circuit(
             width=width if self.width is None else self.width,
             degree=degree if self.degree is None else self.degree,
             inverses=self.inverses,
@@ -59,11 +54,11 @@ class Fhew(Accelerator):
             chains=self.chains,
         )
 
-    def circuit(self, gadget: Gadget, degree: int) -> DrivenUnit:
+    def _circuit(self, gadget: Gadget, degree: int) -> DrivenUnit:
         """The top level that runs this ring. It raises if there is none."""
         bits = gadget.basis.product.bit_length()
         built = MAX_DEGREE if degree >= MAX_DEGREE // 2 else max(MIN_DEGREE, degree)
-        circuit = self._circuit(32 if bits <= 32 else MAX_WIDTH, built)
+        circuit = self._sized(32 if bits <= 32 else MAX_WIDTH, built)
         sizes = circuit.component.sizes
         is_one_prime = len(gadget.basis) == 1 and not gadget.is_torus
         if not (
@@ -84,14 +79,14 @@ class Fhew(Accelerator):
         """
         if self.chains > 1:
             raise ParameterError(f"The AXI shell has one chain, not {self.chains}.")
-        shell = Shell(self._circuit(MAX_WIDTH, MAX_DEGREE).component.engine)
+        shell = Shell(self._sized(MAX_WIDTH, MAX_DEGREE).component.engine)
         return to_verilog("fhew_shell", to_rtlil("fhew_shell", shell))
 
-    def machine(self, backend: str, **options: Any) -> FhewMachine:
-        return FhewMachine(self.circuit, backend, **options)
+    def _machine(self, backend: str, **options: Any) -> FhewRtl:
+        return FhewRtl(self._circuit, backend, **options)
 
-    def model(self, **options: Any) -> FhewModel:
-        return FhewModel(self.circuit, **options)
+    def _model(self, **options: Any) -> FhewModel:
+        return FhewModel(self._circuit, **options)
 
 
 ACCELERATOR = Fhew

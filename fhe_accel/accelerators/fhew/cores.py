@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 
 from ... import kernels
-from ...backends.rtl.catalogue import add_built_in
+from ...backends.rtl.catalogue import add_driven
 from ...backends.rtl.device import Device, pack, unpack
-from ...backends.rtl.driven import DrivenCore, Driver
+from ...backends.rtl.driven import Driver
 from ...hdl.bench import padded
 from ...hdl.fhew import FhewTop, FhewTransform
 from ...hdl.fhew.common import LANES, Sizes
@@ -44,7 +44,7 @@ class _Sampler:
 
 
 class TopDriver(Driver):
-    name = "fhew"
+    name = "accelerator"
     modes = ("external_product", "substitution", "blind_rotate", "accumulate_ginx", "accumulate_ap")
     most_items, examples = 5, 20
 
@@ -107,7 +107,5 @@ class TransformDriver(Driver):
         return kernels.ntt(*operands)
 
 
-TOP = DrivenCore("fhew", FhewTop, TopDriver())
-TRANSFORM = DrivenCore("fhew_ntt", FhewTransform, TransformDriver())
-add_built_in(TOP)
-add_built_in(TRANSFORM)
+TOP = add_driven("fhew", FhewTop, TopDriver())
+TRANSFORM = add_driven("fhew_ntt", FhewTransform, TransformDriver())

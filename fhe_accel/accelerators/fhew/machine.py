@@ -69,7 +69,7 @@ class _Lowering(Machine):
         return self._lowered(rotation.accumulate_ap, work, lwe, keys, *constants)
 
 
-class FhewMachine(_Lowering, Rtl):
+class FhewRtl(_Lowering, Rtl):
     def __init__(self, circuits: Circuits, backend: str, **options: Any) -> None:
         super().__init__(backend, **options)
         self.circuits = circuits

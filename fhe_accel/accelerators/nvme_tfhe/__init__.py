@@ -1,13 +1,14 @@
 """Ohba et al.'s accelerator for TFHE in an NVMe drive (docs/papers/nvme_tfhe.md)."""
 
 from dataclasses import dataclass
-from typing import Any, Self
+from types import MappingProxyType
+from typing import Any
 
 from ...backends.rtl.driven import DrivenUnit
 from ...errors import ParameterError
 from ..base import Accelerator
 from .cores import TOP
-from .machine import NvmeTfheMachine, NvmeTfheModel
+from .machine import NvmeTfheModel, NvmeTfheRtl
 
 __all__ = ["NvmeTfhe"]
 
@@ -19,9 +20,14 @@ class NvmeTfhe(Accelerator):
     N is at least four times `butterflies`. With `overlapped`, a CMux's pointwise work and key
     transfers run beside its transforms, and not between them. That is a setting of the same
     hardware. The default is a quarter of the paper's width, which is quicker to build.
+
+    `paper()` is not overlapped, and `tuned()` is.
     """
 
     name = "nvme_tfhe"
+    paper_clock_mhz = 200.0
+    _paper = MappingProxyType({"butterflies": 16, "overlapped": False})
+    _tuned = MappingProxyType({"overlapped": True})
 
     butterflies: int = 4
     degree: int = 16384
@@ -31,25 +37,16 @@ class NvmeTfhe(Accelerator):
     def __post_init__(self) -> None:
         if not isinstance(self.overlapped, bool):
             raise ParameterError(f"overlapped must be True or False, not {self.overlapped!r}.")
-        self.circuit()
+        self._circuit()
 
-    @classmethod
-    def paper(cls) -> Self:
-        return cls(butterflies=16, overlapped=False)
+    def _circuit(self) -> DrivenUnit:
+        return TOP._circuit(butterflies=self.butterflies, degree=self.degree, words=self.words)
 
-    @classmethod
-    def tuned(cls) -> Self:
-        """The multipliers and the memory port of `paper`, kept busier."""
-        return cls(butterflies=16, overlapped=True)
+    def _machine(self, backend: str, **options: Any) -> NvmeTfheRtl:
+        return NvmeTfheRtl(self._circuit(), self.overlapped, backend, **options)
 
-    def circuit(self) -> DrivenUnit:
-        return TOP.circuit(butterflies=self.butterflies, degree=self.degree, words=self.words)
-
-    def machine(self, backend: str, **options: Any) -> NvmeTfheMachine:
-        return NvmeTfheMachine(self.circuit(), self.overlapped, backend, **options)
-
-    def model(self, **options: Any) -> NvmeTfheModel:
-        return NvmeTfheModel(self.circuit(), self.overlapped, **options)
+    def _model(self, **options: Any) -> NvmeTfheModel:
+        return NvmeTfheModel(self._circuit(), self.overlapped, **options)
 
 
 ACCELERATOR = NvmeTfhe

@@ -5,10 +5,9 @@ from typing import Any
 import numpy as np
 
 from ... import kernels
-from ...backends.rtl.catalogue import add_built_in
-from ...backends.rtl.core import AmaranthCore
+from ...backends.rtl.catalogue import add_built_in, add_driven
 from ...backends.rtl.device import Device, pack, unpack
-from ...backends.rtl.driven import DrivenCore, Driver
+from ...backends.rtl.driven import Driver
 from ...hdl.nvme_tfhe import GoldilocksMul, IntegratedButterfly, NvmeTfheTop
 from ...hdl.nvme_tfhe.common import Sizes
 from ...kernels import Array, Basis
@@ -126,7 +125,7 @@ class _Sampler:
 class TopDriver(Driver):
     """A case's first operand is whether the CMux is overlapped."""
 
-    name = "tfhe engine"
+    name = "accelerator"
     modes = (
         "external_product",
         "blind_rotate",
@@ -183,7 +182,6 @@ class ButterflyDriver(Driver):
         return np.asarray(np.stack(pair, -1) % GOLDILOCKS, np.uint64)
 
 
-TOP = DrivenCore("nvme_tfhe", NvmeTfheTop, TopDriver())
-add_built_in(TOP)
-add_built_in(DrivenCore("nvme_tfhe_butterfly", IntegratedButterfly, ButterflyDriver()))
-add_built_in(AmaranthCore("modmul_goldilocks", GoldilocksMul))
+TOP = add_driven("nvme_tfhe", NvmeTfheTop, TopDriver())
+add_driven("nvme_tfhe_butterfly", IntegratedButterfly, ButterflyDriver())
+add_built_in("modmul_goldilocks", GoldilocksMul)

@@ -118,7 +118,7 @@ class _Lowering(Machine):
         return self._takes(layout.gadget.basis, *operands) and layout.switching.basis == TORUS
 
 
-class NvmeTfheMachine(_Lowering, Rtl):
+class NvmeTfheRtl(_Lowering, Rtl):
     def _perform(self, method: Callable[..., Array], *operands: Any) -> Array:
         # This also refuses bad operands before a simulator is built for them.
         busy = self._modelled(method, *operands)[1].usage.busy

@@ -1,12 +1,14 @@
 """Poseidon, the CKKS accelerator: its compiler, driver and cycle model."""
 
 from dataclasses import asdict, dataclass
+from types import MappingProxyType
 from typing import Any
 
+from ...backends.rtl.device import Memory
 from ...backends.rtl.driven import DrivenUnit
 from ...numbers import integer
 from ..base import Accelerator
-from .cores import POSEIDON
+from .cores import TOP
 from .machine import PoseidonModel, PoseidonRtl
 
 __all__ = ["Poseidon"]
@@ -16,42 +18,40 @@ __all__ = ["Poseidon"]
 class Poseidon(Accelerator):
     """`lanes` words wide, with NTT blocks that fuse `fusion` stages: by default 3, if they fit.
 
-    The scratchpad holds `slots` limbs of up to `degree` words. `hfauto=False` takes the
+    It holds `scratchpad_limbs` of up to `degree` words on the chip. `hfauto=False` takes the
     one-index-a-cycle automorphism in HFAuto's place. The NTT has one or two twiddle `tables`.
+
+    `paper()` has 512 lanes, and its 8.6 MB hold 32 whole limbs. `tuned()` has twice the scratchpad
+    and tables, so that its operators seldom wait for HBM.
     """
 
     name = "poseidon"
+    paper_clock_mhz = 450.0
+    #: 460.8 GB/s at that clock. The paper gives no latency, so none is charged.
+    paper_memory = Memory(bytes_per_cycle=1024)
+    _paper = MappingProxyType({"lanes": 512, "fusion": 3})
+    _tuned = MappingProxyType({"scratchpad_limbs": 64, "tables": 2})
 
     lanes: int = 4
     fusion: int | None = None
-    slots: int = 32
+    scratchpad_limbs: int = 32
     degree: int = 65536
     hfauto: bool = True
     tables: int = 1
 
     def __post_init__(self) -> None:
-        self.circuit()
+        self._circuit()
 
-    @classmethod
-    def paper(cls) -> "Poseidon":
-        """512 lanes. Its 8.6 MB hold 32 whole limbs."""
-        return cls(lanes=512, fusion=3)
-
-    @classmethod
-    def tuned(cls) -> "Poseidon":
-        """The paper's operators with twice the slots and tables, so they seldom wait for HBM."""
-        return cls(lanes=512, fusion=3, slots=64, tables=2)
-
-    def circuit(self) -> DrivenUnit:
+    def _circuit(self) -> DrivenUnit:
         widest = integer("lanes", self.lanes, 2).bit_length() - 1
         fusion = min(3, widest) if self.fusion is None else self.fusion
-        return POSEIDON.circuit(**{**asdict(self), "fusion": fusion})
+        return TOP._circuit(**{**asdict(self), "fusion": fusion})
 
-    def machine(self, backend: str, **options: Any) -> PoseidonRtl:
-        return PoseidonRtl(self.circuit(), backend, **options)
+    def _machine(self, backend: str, **options: Any) -> PoseidonRtl:
+        return PoseidonRtl(self._circuit(), backend, **options)
 
-    def model(self, **options: Any) -> PoseidonModel:
-        return PoseidonModel(self.circuit(), **options)
+    def _model(self, **options: Any) -> PoseidonModel:
+        return PoseidonModel(self._circuit(), **options)
 
 
 ACCELERATOR = Poseidon

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 
 from ... import bits
-from ...backends.rtl.catalogue import add_built_in
+from ...backends.rtl.catalogue import add_driven
 from ...backends.rtl.device import Device, pack, unpack
-from ...backends.rtl.driven import DrivenCore, Driver
+from ...backends.rtl.driven import Driver
 from ...hdl import poseidon
 from ...hdl.barrett import Barrett
 from ...hdl.bench import padded
@@ -137,9 +137,8 @@ class _Programs(Driver):
         return KERNELS[mode](*operands)
 
 
-MM = add_built_in(DrivenCore("mm", poseidon.Mm, _Products()))
-SBT = add_built_in(DrivenCore("sbt", poseidon.Sbt, _Reductions()))
-HFAUTO = add_built_in(DrivenCore("hfauto", poseidon.HfAuto, _Automorphisms()))
-AUTO = add_built_in(DrivenCore("auto", poseidon.Auto, _Automorphisms()))
-POSEIDON = DrivenCore("poseidon", poseidon.Poseidon, _Programs())
-add_built_in(POSEIDON)
+add_driven("mm", poseidon.Mm, _Products())
+add_driven("sbt", poseidon.Sbt, _Reductions())
+add_driven("hfauto", poseidon.HfAuto, _Automorphisms())
+add_driven("auto", poseidon.Auto, _Automorphisms())
+TOP = add_driven("poseidon", poseidon.Poseidon, _Programs())

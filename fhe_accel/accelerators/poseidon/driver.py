@@ -22,7 +22,7 @@ def _twiddles(core: Poseidon, modulus: int, degree: int, inverse: bool) -> Array
 
 
 def table_beats(core: Poseidon, degree: int) -> int:
-    return core.ntt.rows_of_table(degree) * core.ntt.row_beats
+    return core.ntt._rows_of_table(degree) * core.ntt._row_beats
 
 
 def _encoded(core: Poseidon, degree: int, instruction: Instruction, address: int) -> bytes:
@@ -78,7 +78,7 @@ def run_program(device: Device, core: Poseidon, program: Program, arrays: list[A
             ),
             "instructions": len(words),
             "log_degree": degree.bit_length() - 1,
-            "table_rows": core.ntt.rows_of_table(degree),
+            "table_rows": core.ntt._rows_of_table(degree),
         }
         device.exchange([COMMAND.const(command).as_bits()], 1)
         result = np.empty((*program.results.shape, degree), np.uint32)

@@ -50,7 +50,7 @@ def _durations(core: Poseidon, degree: int, outside: OutsideNtt | None) -> dict[
     inside = {
         "MA": rows + core.ma.latency,
         "MM": rows + core.mm.latency + core.sbt.latency + core.ma.latency,
-        "NTT": max(outside.cycles, rows) if outside else rows + core.ntt.timing(degree)[0],
+        "NTT": max(outside.cycles, rows) if outside else rows + core.ntt.timing(degree=degree)[0],
         "Automorphism": core.auto.cycles(degree),
     }
     return {name: READ_STAGES + cycles + 1 for name, cycles in inside.items()}

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from ...backends.rtl.catalogue import add_built_in
+from ...backends.rtl.catalogue import add_driven
 from ...backends.rtl.device import Device
-from ...backends.rtl.driven import DrivenCore, Driver
+from ...backends.rtl.driven import Driver
 from ...errors import ParameterError
 from ...hdl import keccak, shaper
 from ...hdl.shaper.engine import Geometry, Operation
@@ -199,8 +199,6 @@ class TopDriver(Driver):
         return result
 
 
-ENGINE = DrivenCore("shaper_mm", shaper.Engine, EngineDriver())
-KECCAK = DrivenCore("keccak", keccak.Keccak, KeccakDriver())
-TOP = DrivenCore("shaper", shaper.Shaper, TopDriver())
-for _core in (ENGINE, KECCAK, TOP):
-    add_built_in(_core)
+ENGINE = add_driven("shaper_mm", shaper.Engine, EngineDriver())
+KECCAK = add_driven("keccak", keccak.Keccak, KeccakDriver())
+TOP = add_driven("shaper", shaper.Shaper, TopDriver())

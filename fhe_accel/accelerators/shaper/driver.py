@@ -1,7 +1,7 @@
 """Arranging numbers as the machine holds them, and running a schedule on it."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -47,7 +47,8 @@ def arrange_moduli(sizes: Sizes, moduli: Sequence[int]) -> Array:
     return np.concatenate([arrange(sizes, moduli), reciprocals.ravel()])
 
 
-class Outcome(NamedTuple):
+@dataclass(frozen=True)
+class Outcome:
     """The host buffers' words afterwards. `ahe_cycles` are those of the Paillier unit's work."""
 
     buffers: dict[str, Array]

@@ -1,11 +1,11 @@
 """The Trident accelerator: EC and hash cores for the OPRF, and PoM cores and lanes for BFV."""
 
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
+from types import MappingProxyType
 from typing import Any
 
-from ...backends.rtl.backend import Rtl
+from ...backends.rtl.device import Memory
 from ...backends.rtl.driven import DrivenUnit
-from ...backends.rtl.model import Model
 from ..base import Accelerator
 from .cores import TOP
 from .machine import TridentModel, TridentRtl
@@ -15,9 +15,31 @@ __all__ = ["Trident"]
 
 @dataclass(frozen=True, kw_only=True)
 class Trident(Accelerator):
-    """Unit counts, as for the core `trident`. The default is small, to simulate quickly."""
+    """Radix-8 `pom_cores` for transforms of up to `degree` points, beside `lanes` of MA and MM.
+
+    The OPRF has `ec_cores`, and a hash core that unrolls `hash_rounds` of its twelve. A row of the
+    scratchpad has a word for each lane, or eight for each PoM core if that is more. If `resident`,
+    the lanes can take all three operands from it. The default is small, to simulate quickly.
+
+    `paper()` has a scratchpad of 8 MiB and is not resident. `tuned()` is.
+    """
 
     name = "trident"
+    #: The paper gives no clock, so this is the usual one of a U280 kernel. Its HBM moves 460 GB/s.
+    paper_clock_mhz = 300.0
+    paper_memory = Memory(bytes_per_cycle=1533)
+    _paper = MappingProxyType(
+        {
+            "pom_cores": 32,
+            "lanes": 256,
+            "ec_cores": 32,
+            "hash_rounds": 12,
+            "degree": 8192,
+            "scratchpad_rows": 8192,
+            "resident": False,
+        }
+    )
+    _tuned = MappingProxyType({"resident": True})
 
     pom_cores: int = 1
     lanes: int = 8
@@ -28,34 +50,16 @@ class Trident(Accelerator):
     resident: bool = True
 
     def __post_init__(self) -> None:
-        self.circuit()
+        self._circuit()
 
-    @classmethod
-    def paper(cls) -> "Trident":
-        """Its scratchpad has 8 MiB."""
-        return cls(
-            pom_cores=32,
-            lanes=256,
-            ec_cores=32,
-            hash_rounds=12,
-            degree=8192,
-            scratchpad_rows=8192,
-            resident=False,
-        )
+    def _circuit(self) -> DrivenUnit:
+        return TOP._circuit(**asdict(self))
 
-    @classmethod
-    def tuned(cls) -> "Trident":
-        """The paper's units, whose lanes can take all three operands from the scratchpad."""
-        return replace(cls.paper(), resident=True)
+    def _machine(self, backend: str, **options: Any) -> TridentRtl:
+        return TridentRtl(self._circuit(), backend, **options)
 
-    def circuit(self) -> DrivenUnit:
-        return TOP.circuit(**asdict(self))
-
-    def machine(self, backend: str, **options: Any) -> Rtl:
-        return TridentRtl(backend, self.circuit(), **options)
-
-    def model(self, **options: Any) -> Model:
-        return TridentModel(core=self.circuit().component, **options)
+    def _model(self, **options: Any) -> TridentModel:
+        return TridentModel(self._circuit().component, **options)
 
 
 ACCELERATOR = Trident

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 
 from ... import kernels
-from ...backends.rtl.catalogue import add_built_in
+from ...backends.rtl.catalogue import add_driven
 from ...backends.rtl.device import Device
-from ...backends.rtl.driven import DrivenCore, Driver
+from ...backends.rtl.driven import Driver
 from ...bits import byte_rows
 from ...hdl import trident
 from ...kernels import Array, Basis
@@ -97,7 +97,6 @@ class _Top(Driver):
         return kernels.KERNELS[mode](*operands)
 
 
-add_built_in(DrivenCore("ec163", trident.CurveCores, _CURVE))
-add_built_in(DrivenCore("blake2b", trident.Blake2b, _HASH))
-TOP = DrivenCore("trident", trident.Trident, _Top())
-add_built_in(TOP)
+add_driven("ec163", trident.CurveCores, _CURVE)
+add_driven("blake2b", trident.Blake2b, _HASH)
+TOP = add_driven("trident", trident.Trident, _Top())

@@ -27,7 +27,7 @@ class _Tile:
 
     def __init__(self, program: Program, q: int, count: int, rows: int) -> None:
         self.program, self.q, self.count, self.rows = program, q, count, rows
-        self._settings = program.core.fhe.pom.block.reducer.settings(q)
+        self._settings = program.core.fhe.pom._block.reducer.settings(q)
         self.nodes, self.inverses, self.vanishing, self.first = (i * (count + 1) for i in range(4))
         self.spare = self.nodes + count
 

@@ -45,7 +45,7 @@ def run_program(
 class _Lowering(Machine):
     """Limbs above 32 bits, transforms beyond its buffers and replaced roles go to general cores."""
 
-    def __init__(self, *arguments: Any, core: Trident, **options: Any) -> None:
+    def __init__(self, core: Trident, *arguments: Any, **options: Any) -> None:
         super().__init__(*arguments, **options)
         self.core = core
 
@@ -188,7 +188,7 @@ class OnDevice(_Lowering):
     """The same programs on a device that the caller holds, with nothing charged."""
 
     def __init__(self, device: Device, core: Trident) -> None:
-        super().__init__(core=core)
+        super().__init__(core)
         self._device = device
 
     def execute(self, unit: Unit, job: Job) -> tuple[Array, Usage]:
@@ -199,8 +199,8 @@ class OnDevice(_Lowering):
 
 
 class TridentRtl(_Lowering, Rtl):
-    def __init__(self, backend: str, top: DrivenUnit, **options: Any) -> None:
-        super().__init__(backend, core=top.component, **options)
+    def __init__(self, top: DrivenUnit, backend: str, **options: Any) -> None:
+        super().__init__(top.component, backend, **options)
         self.top = top
 
     def _run(self, unit: str, build: Build, shape: Shape, dtype: type = np.uint32) -> list[Array]:

@@ -21,7 +21,7 @@ _ONE = {"constant": 1}
 
 @lru_cache(maxsize=64)
 def _twiddles(pom: FusedNtt, q: int, degree: int, inverse: bool, size: int) -> Array:
-    table = pom.twiddle_table(q, degree, negacyclic_root(q, degree), inverse, size)
+    table = pom.twiddle_table(q, degree, negacyclic_root(q, degree), inverse, size=size)
     return np.array(table, np.uint32)
 
 
@@ -79,8 +79,8 @@ class Program:
         core, pom, degree = self.core, self.core.fhe.pom, x.shape[-1]
         size = min(core.degree, max(degree, core.words, 1 << (x.size.bit_length() - 1)))
         rows = self.rows(-(-x.size // size) * size)
-        settings = {**pom.settings(q, degree, size), "inverse": inverse}
-        table_rows = self.rows(settings["table_rows"] * pom.row_beats * pom.lanes)
+        settings = {**pom.settings(q, degree=degree, size=size), "inverse": inverse}
+        table_rows = self.rows(settings["table_rows"] * pom._row_beats * pom.lanes)
         table = _twiddles(pom, q, degree, inverse, size) if self.memory else x
         source = self._store(table, table.shape, table_rows)
         self.add(Op.TWIDDLES, source, table_rows, 0, 0, **settings)
@@ -102,7 +102,7 @@ class Program:
         operands go through in tiles.
         """
         half, rows = self.core.scratchpad_rows // 2, self.rows(math.prod(shape))
-        settings = self.core.fhe.pom.block.reducer.settings(q)
+        settings = self.core.fhe.pom._block.reducer.settings(q)
         sources = [(self._store(a, shape, rows), self._stored(b, shape)) for a, b in terms]
         first, target = self._stored(addend, shape), self.reserve(rows)
         periods = [x[1] for x in (first, *(b for _, b in sources)) if isinstance(x, tuple)]

@@ -17,10 +17,13 @@ _BETWEEN, _AROUND = 4, 6
 def _transform(core: Trident, step: Instruction, beat_time: float) -> tuple[float, int]:
     """Two buffers take turns: each is refilled when it has been emptied."""
     pom, size = core.fhe.pom, 1 << step["log_size"]
-    timing, beats = Timing(*pom.timing(1 << step["log_degree"], size)), size // pom.lanes
+    timing, beats = (
+        Timing(*pom.timing(degree=1 << step["log_degree"], size=size)),
+        size // pom.lanes,
+    )
     buffers = step["rows_in"] * core.words // size
     # A transform of one phase is its load, one pass and the depth of the pipeline.
-    period = timing.latency + beats - pom.timing(2, size)[0]
+    period = timing.latency + beats - pom.timing(degree=2, size=size)[0]
     loaded, started, emptied = 0, -period, [0, 0]
     for _ in range(buffers):
         loaded = max(loaded, emptied[0]) + beats

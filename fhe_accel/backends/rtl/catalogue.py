@@ -1,5 +1,6 @@
 """The cores by name. One entry makes a core available to every command."""
 
+import copy
 import re
 import runpy
 import traceback
@@ -9,26 +10,56 @@ from typing import Any
 
 from ... import hdl
 from ...errors import Error, InputError
-from .core import AmaranthCore, Core
-from .roles import Role
+from .beatwise import BeatFunction, Beatwise
+from .core import HELD_TO_TIMING, AmaranthCore, Core
+from .design import identifier
+from .driven import DrivenCore, Driver
+from .roles import ROLES
 
 #: A name in the catalogue, "file.py:NAME", a `Core`, or an Amaranth class with a `role`.
 CoreLike = str | Core | Callable[..., Any]
 
 CATALOGUE: dict[str, Core] = {}
+_BUILT_IN: set[str] = set()
+
+
+def _entry(
+    name: str,
+    core: Core | Callable[..., Any],
+    role: str | None,
+    reference: BeatFunction | None,
+) -> Core:
+    if reference is not None:
+        if role is not None or not callable(core) or not callable(reference):
+            raise InputError("A `reference` is a function, for an Amaranth class with no `role`.")
+        return DrivenCore(name, core, Beatwise(reference))
+    if callable(core):
+        if not (role or hasattr(core, "role")):
+            raise InputError(f"{name} needs a `role` ({', '.join(ROLES)}), or a `reference`.")
+        return AmaranthCore(name, core, role)
+    entry = copy.copy(resolve(core, role))
+    entry.name = identifier("A core's name", name)
+    return entry
 
 
 def register_core(
-    name: str, core: Core | Callable[..., Any], *, role: Role | str | None = None
+    name: str,
+    core: Core | Callable[..., Any],
+    *,
+    role: str | None = None,
+    reference: BeatFunction | None = None,
 ) -> Core:
-    """Add a core, or replace one that was added before.
+    """Add a core under this name, or replace one that was added before.
 
     `core` is a `VerilogCore`, or a class or function that makes an Amaranth component. `role` is
     "modadd", "modmul" or "ntt", and defaults to the class's own.
+
+    Any other component that gives a beat of `o` for each beat of `i` has a `reference` instead:
+    `reference(component, beat, **settings)` is that result (docs/extending.md).
     """
     if name in _BUILT_IN:
         raise InputError(f"{name} is a built-in core. Choose another name.")
-    CATALOGUE[name] = core if isinstance(core, Core) else AmaranthCore(name, core, role)
+    CATALOGUE[name] = _entry(name, core, role, reference)
     return CATALOGUE[name]
 
 
@@ -85,22 +116,26 @@ def _load(reference: str, role: str | None) -> Core:
     return resolve(load_name(reference), role)
 
 
-def add_built_in(core: Core) -> Core:
-    """For the accelerators, whose cores are declared above this layer."""
-    _BUILT_IN.add(core.name)
-    CATALOGUE[core.name] = core
+def add_built_in(
+    name: str, build: Callable[..., Any], reference: BeatFunction | None = None
+) -> None:
+    """A class of `hdl/` that has a role, or else its `reference`, as for `register_core`."""
+    register_core(name, build, reference=reference)
+    _BUILT_IN.add(name)
+    HELD_TO_TIMING.add(build)
+
+
+def add_driven(name: str, build: Callable[..., Any], driver: Driver) -> DrivenCore:
+    """For the accelerators, whose cores and drivers are declared above this layer."""
+    CATALOGUE[name] = core = DrivenCore(name, build, driver)
+    _BUILT_IN.add(name)
     return core
 
 
-_BUILT_IN: set[str] = set()
-_GENERAL = {
-    "modadd": hdl.ModAdd,
-    "modmul": hdl.ModMul,
-    "modmul_montgomery": hdl.MontgomeryMul,
-    "modmul_shoup": hdl.ShoupMul,
-    "modmul_special": hdl.SpecialMul,
-    "ntt": hdl.Ntt,
-    "ntt_fused": hdl.FusedNtt,
-}
-for _name, _build in _GENERAL.items():
-    add_built_in(AmaranthCore(_name, _build))
+add_built_in("modadd", hdl.ModAdd)
+add_built_in("modmul", hdl.ModMul)
+add_built_in("modmul_montgomery", hdl.MontgomeryMul)
+add_built_in("modmul_shoup", hdl.ShoupMul)
+add_built_in("modmul_special", hdl.SpecialMul)
+add_built_in("ntt", hdl.Ntt)
+add_built_in("ntt_fused", hdl.FusedNtt)

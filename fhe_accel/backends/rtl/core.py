@@ -12,51 +12,43 @@ from contextlib import contextmanager
 from functools import lru_cache
 from typing import Any, Self
 
-from ... import hdl
 from ...errors import InputError, ParameterError
-from ...hdl.nvme_tfhe import GoldilocksMul
 from ...hdl.ports import Flat, Ports
 from ...hdl.rules import RuleError
 from .design import Design, identifier
 from .roles import Role, role_named
 from .unit import Circuit, Conventions, Timing, Unit, users_code
 
-#: The classes whose stated latency and interval the tests hold to their RTL.
-_HELD_TO_TIMING = (
-    hdl.ModAdd,
-    hdl.ModMul,
-    hdl.MontgomeryMul,
-    hdl.ShoupMul,
-    hdl.SpecialMul,
-    hdl.Ntt,
-    hdl.FusedNtt,
-    GoldilocksMul,
-)
+#: The catalogue's own classes, whose stated latency and interval the tests hold to their RTL.
+HELD_TO_TIMING: set[Callable[..., Any]] = set()
 
 
 class Core(ABC):
-    """`parameters` holds the defaults. Protocols may vary those that are not `pinned`."""
+    """A core's `name`, its `role`, and the default of each of its `parameters`.
+
+    Protocols may vary those that `lab.core` has not pinned.
+    """
 
     def __init__(self, name: str, role: str, parameters: Mapping[str, Any]) -> None:
         self.name, self.role = identifier("A core's name", name), role
         self.parameters = dict(parameters)
-        self.pinned: dict[str, Any] = {}
+        self._pinned: dict[str, Any] = {}
 
     def __repr__(self) -> str:
         return f"<{self.role} core {self.name}: {self.parameters}>"
 
-    def with_parameters(self, **parameters: Any) -> Self:
+    def _with_parameters(self, **parameters: Any) -> Self:
         """The same core with these parameters fixed."""
         core = copy.copy(self)
-        core.parameters, core.pinned = self._completed(parameters), {**self.pinned, **parameters}
+        core.parameters, core._pinned = self._completed(parameters), {**self._pinned, **parameters}
         return core
 
-    def unit(self, **parameters: Any) -> Unit:
+    def _unit(self, **parameters: Any) -> Unit:
         with self._rules():
-            return self._unit(self._completed(parameters))
+            return self._make_unit(self._completed(parameters))
 
-    def circuit(self, **parameters: Any) -> Circuit:
-        return self.unit(**parameters)
+    def _circuit(self, **parameters: Any) -> Circuit:
+        return self._unit(**parameters)
 
     @contextmanager
     def _rules(self) -> Iterator[None]:
@@ -74,7 +66,7 @@ class Core(ABC):
         return {**self.parameters, **parameters}
 
     @abstractmethod
-    def _unit(self, parameters: dict[str, Any]) -> Unit: ...
+    def _make_unit(self, parameters: dict[str, Any]) -> Unit: ...
 
 
 def default_parameters(name: str, build: Callable[..., Any]) -> dict[str, Any]:
@@ -105,7 +97,7 @@ class AmaranthCore(Core):
         super().__init__(name, role_named(role or getattr(build, "role", "")).name, defaults)
         self._build = build
 
-    def _unit(self, parameters: dict[str, Any]) -> Unit:
+    def _make_unit(self, parameters: dict[str, Any]) -> Unit:
         return _amaranth_unit(self.name, role_named(self.role), self._build, typed(parameters))
 
 
@@ -124,7 +116,7 @@ def _amaranth_unit(
         )
     ports, latency = Ports.of(component), getattr(component, "latency", 0)
     timing = None
-    if type(component) in _HELD_TO_TIMING:
+    if type(component) in HELD_TO_TIMING:
         timing = Timing(latency, component.interval, component.busy)
     return Unit(
         name=name,

@@ -64,11 +64,11 @@ class DrivenCore(Core):
         super().__init__(name, driver.name, default_parameters(name, build))
         self._build, self._driver = build, driver
 
-    def circuit(self, **parameters: Any) -> DrivenUnit:
+    def _circuit(self, **parameters: Any) -> DrivenUnit:
         with self._rules():
             return _driven(self.name, self._build, self._driver, typed(self._completed(parameters)))
 
-    def _unit(self, parameters: dict[str, Any]) -> Unit:
+    def _make_unit(self, parameters: dict[str, Any]) -> Unit:
         raise InputError(f"{self.name} is a {self.role} core, and no modadd, modmul or ntt.")
 
 

@@ -78,9 +78,9 @@ class Machine(Backend):
             free = {
                 name: size
                 for name, size in wanted.items()
-                if name in core.parameters and name not in core.pinned
+                if name in core.parameters and name not in core._pinned
             }
-            self._units[core, width, degree] = core.unit(**free)
+            self._units[core, width, degree] = core._unit(**free)
         return self._units[core, width, degree]
 
     def unit(self, role: str, modulus: int, bound: int, degree: int = 1) -> Unit:

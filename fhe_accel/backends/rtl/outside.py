@@ -18,7 +18,7 @@ from .core import Core
 from .design import Design, Outside, identifier
 from .roles import role_named
 from .sources import Sources
-from .unit import Circuit, Conventions, Unit, users_code
+from .unit import Circuit, Conventions, Order, Unit, users_code
 
 PortMap = Mapping[str, str | Sequence[str] | None]
 Formula = int | Callable[..., int]
@@ -45,8 +45,8 @@ def _evaluate(name: str, formula: Formula, known: Mapping[str, Any]) -> int:
 class VerilogCore(Core):
     """An outside core: its files, its top module, how its ports map to ours, and its conventions.
 
-    Relative `sources` start at the folder of the file that declares the core. The keywords after
-    `patience` are the fields of `Conventions`.
+    Relative `sources` start at the folder of the file that declares the core. The member
+    `sources` has their whole paths. docs/outside-cores.md describes every keyword.
     """
 
     def __init__(
@@ -62,32 +62,45 @@ class VerilogCore(Core):
         ports: PortMap | None = None,
         constants: Mapping[str, Formula] | None = None,
         patience: int | None = None,
-        **conventions: Any,
+        moduli: Sequence[int] | Callable[[int], bool] | None = None,
+        form: str = "plain",
+        montgomery_bits: int | None = None,
+        reduced_operands: bool = True,
+        coefficient_order: Order = "natural",
+        value_order: Order = "bit-reversed",
+        root: Callable[[int, int], int] | None = None,
+        twiddles: Callable[[int, int, int, bool], Sequence[int]] | None = None,
+        scales_inverse: bool = True,
     ) -> None:
         super().__init__(name or top, role_named(role).name, parameters or {})
-        if unknown := set(conventions) - set(Conventions.__dataclass_fields__):
-            raise InputError(f"VerilogCore has no option {min(unknown)!r}.")
         declaring = sys._getframe(1).f_globals.get("__file__")
         folder = Path(declaring).parent if declaring else Path()
         listed = [sources] if isinstance(sources, str | Path) else sources
         self.sources = [(folder / source).absolute() for source in listed]
         self.top = identifier("top", top)
-        self.fixed, self.verilog_parameters = dict(fixed or {}), dict(verilog_parameters or {})
-        self.ports, self.constants, self.patience = (
-            dict(ports or {}),
-            dict(constants or {}),
-            patience,
+        self._fixed, self._verilog_parameters = dict(fixed or {}), dict(verilog_parameters or {})
+        self._ports, self._constants = dict(ports or {}), dict(constants or {})
+        self._patience = patience
+        self._conventions = Conventions(
+            moduli=moduli,
+            form=form,
+            montgomery_bits=montgomery_bits,
+            reduced_operands=reduced_operands,
+            coefficient_order=coefficient_order,
+            value_order=value_order,
+            root=root,
+            twiddles=twiddles,
+            scales_inverse=scales_inverse,
         )
-        self.conventions = Conventions(**{"reduced_operands": True, **conventions})
         self._snapshot: Sources | None = None
 
-    def frozen(self) -> "VerilogCore":
+    def _frozen(self) -> "VerilogCore":
         """A copy that carries its files' present text, and so works on another machine."""
-        core = self.with_parameters()
+        core = self._with_parameters()
         core._snapshot = self._snapshot or Sources.read(self.sources)
         return core
 
-    def _unit(self, parameters: dict[str, Any]) -> Unit:
+    def _make_unit(self, parameters: dict[str, Any]) -> Unit:
         for name, value in parameters.items():
             rules.in_range(name, value, 0, 1 << 64)
         return self._unit_of(
@@ -97,7 +110,7 @@ class VerilogCore(Core):
     @lru_cache(maxsize=64)  # noqa: B019 - It is meant to keep the last cores' units alive.
     def _unit_of(self, sources: Sources, values: tuple[tuple[str, int], ...]) -> Unit:
         known = dict(values)
-        known |= {name: _evaluate(name, formula, known) for name, formula in self.fixed.items()}
+        known |= {name: _evaluate(name, formula, known) for name, formula in self._fixed.items()}
         is_transform = self.role == "ntt"
         if missing := [
             size for size in ("width", "degree")[: 1 + is_transform] if size not in known
@@ -112,7 +125,7 @@ class VerilogCore(Core):
             else rules.in_range("lanes", lanes, 1, 512)
         )
 
-        formulas = self.verilog_parameters.items()
+        formulas = self._verilog_parameters.items()
         settings = {
             identifier("A parameter", name): _evaluate(name, formula, known)
             for name, formula in formulas
@@ -123,7 +136,7 @@ class VerilogCore(Core):
 
         def settings_for(modulus: int) -> dict[str, int]:
             given = {**known, "modulus": modulus}
-            values = {pin: _evaluate(pin, f, given) for pin, f in self.constants.items()}
+            values = {pin: _evaluate(pin, f, given) for pin, f in self._constants.items()}
             return {"modulus": modulus % (1 << width), **values}
 
         outside = Outside(sources, self.top, rtlil)
@@ -135,35 +148,35 @@ class VerilogCore(Core):
             lanes=lanes,
             degree=degree,
             ports=ports,
-            conventions=self.conventions,
+            conventions=self._conventions,
             settings=settings_for,
             make_design=lambda: _adapted(self.name, outside, settings, ports, wiring),
             description=f"The Verilog module {self.top}, behind an adapter to these ports.",
             can_stall=bool(wiring["o_ready"]),
             can_reset=bool(wiring["rst"]),
-            patience=self.patience or 20_000 + 32 * degree * degree.bit_length(),
+            patience=self._patience or 20_000 + 32 * degree * degree.bit_length(),
         )
 
     def _interface(self, pins: Mapping[str, Pin], width: int, lanes: int) -> tuple[Ports, PortMap]:
         """Our side of the adapter, and the port map with the constants added."""
 
         def has(port: str) -> bool:
-            return self.ports.get(port, port if port in pins else None) is not None
+            return self._ports.get(port, port if port in pins else None) is not None
 
         if (
             not has("modulus")
-            and not self.constants
-            and not isinstance(self.conventions.moduli, Sequence)
+            and not self._constants
+            and not isinstance(self._conventions.moduli, Sequence)
         ):
             raise InputError(f"{self.name} has no `modulus` port, so it must list its `moduli`.")
         settings = {"modulus": width} if has("modulus") else {}
         role = role_named(self.role)
         settings |= {role.mode_port: 1} if role.mode_port else {}
-        settings |= {name: pins[name].width if name in pins else 1 for name in self.constants}
+        settings |= {name: pins[name].width if name in pins else 1 for name in self._constants}
         inputs = {"twiddles": width * lanes} if has("twiddles_valid") else {}
-        inputs["i"] = width * role.input_words(lanes, self.conventions.form)
-        constants = {name: name for name in self.constants}
-        return Ports(settings, inputs, width * lanes), {**self.ports, **constants}
+        inputs["i"] = width * role.input_words(lanes, self._conventions.form)
+        constants = {name: name for name in self._constants}
+        return Ports(settings, inputs, width * lanes), {**self._ports, **constants}
 
 
 def connect(

@@ -19,6 +19,10 @@ FORMS = ("plain", "montgomery", "shoup", "signed")
 Order = str | Callable[[int], Sequence[int]]
 
 
+def label_of(core: str, parameters: Mapping[str, Any]) -> str:
+    return " ".join([core, *(f"{name}={value}" for name, value in parameters.items())])
+
+
 @contextmanager
 def users_code(what: str) -> Iterator[None]:
     """A slip in a core's declaration is bad input, and must not look like a failed check."""
@@ -89,9 +93,7 @@ class Circuit:
 
     @property
     def label(self) -> str:
-        return " ".join(
-            [self.name, *(f"{name}={value}" for name, value in self.parameters.items())]
-        )
+        return label_of(self.name, self.parameters)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

@@ -19,6 +19,8 @@ TOLERANCE = 0.1
 
 @dataclass(frozen=True, kw_only=True)
 class Cell:
+    """One number of a paper's table, as `printed`, beside `ours` (docs/reproduce.md)."""
+
     paper: str
     table: str
     row: str
@@ -49,11 +51,13 @@ class Cell:
 
     @property
     def is_off(self) -> bool:
+        """Whether ours is over 10% from the paper's. If so, `note` has the cause."""
         if self.ratio is not None:
             return abs(self.ratio - 1) > TOLERANCE
         return None not in (self.ours, self.printed) and self.ours != self.printed
 
     def as_dict(self) -> dict[str, Any]:
+        """The fields, ready for JSON."""
         return asdict(self)
 
 

@@ -86,7 +86,7 @@ def _command(core: CoreLike, point: Point, workload: str | Workload | None) -> s
 
 
 def _portable(core: Core) -> Core:
-    return core.frozen() if isinstance(core, VerilogCore) else core
+    return core._frozen() if isinstance(core, VerilogCore) else core
 
 
 def sweep_rows(
@@ -170,13 +170,23 @@ def sweep(
     parameters: Grid = None,
     /,
     *,
+    scheme: Grid = None,
+    workload: str | Workload | None = None,
+    synth: bool = True,
+    route: bool = False,
+    clock_mhz: float = DEFAULT_CLOCK_MHZ,
+    seed: int = 0,
+    processes: int | None = None,
+    scheduler: str | None = None,
     progress: bool = True,
-    **options: Any,
+    **more: Any,
 ) -> Any:
     """Verify, time and synthesise every point of a grid. Returns a pandas data frame.
 
     `parameters` maps the cores' parameters, `bytes_per_cycle` and `memory_latency` to lists of
-    values, and `scheme` does so for BFV's. A `workload` adds its modelled time at `clock_mhz`.
+    values, or give those as keywords. `scheme` maps BFV's. A `workload` adds its modelled time at
+    `clock_mhz`.
+
     `synth=False` skips synthesis, and `route=True` adds nextpnr. Points run on `processes` local
     processes, or on the Dask cluster at `scheduler`. A failed point has its cause under "error".
     Finished steps are cached, so an interrupted sweep resumes.
@@ -184,5 +194,16 @@ def sweep(
     import pandas
 
     with tasks.bars(progress):
-        rows, columns = sweep_rows(cores, parameters, **options)
+        rows, columns = sweep_rows(
+            cores,
+            {**(parameters or {}), **more},
+            scheme=scheme,
+            workload=workload,
+            synth=synth,
+            route=route,
+            clock_mhz=clock_mhz,
+            seed=seed,
+            processes=processes,
+            scheduler=scheduler,
+        )
     return pandas.DataFrame(rows, columns=columns)

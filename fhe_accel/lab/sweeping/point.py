@@ -81,13 +81,13 @@ def _fill(row: dict[str, Any], point: Point) -> None:
         if "degree" in parameters and "preset" not in settings:
             settings.setdefault("degree", parameters["degree"])
         scheme = scheme_parameters(settings)
-        if "degree" in point.core.parameters and "degree" not in point.core.pinned:
+        if "degree" in point.core.parameters and "degree" not in point.core._pinned:
             parameters.setdefault("degree", scheme.degree)
         row["noise_budget"], row["products"] = round(scheme.noise_budget, 1), scheme.depth
         row["security_margin"] = round(scheme.security.margin_bits, 1)
 
-    core = point.core.with_parameters(**parameters)
-    unit = core.circuit()
+    core = point.core._with_parameters(**parameters)
+    unit = core._circuit()
     row |= unit.parameters
 
     def check() -> dict[str, Any]:
@@ -113,7 +113,7 @@ def _fill(row: dict[str, Any], point: Point) -> None:
         _add_workload(
             row,
             point,
-            core.with_parameters(**unit.parameters),
+            core._with_parameters(**unit.parameters),
             workloads.trace_workload(point.workload, scheme),
         )
 

@@ -37,10 +37,11 @@ def verify_unit(
         assert isinstance(unit, DrivenUnit)
         found = driven.check(unit, *options)
     return Verdict(
-        core=unit.label,
+        core=unit.name,
+        parameters=dict(unit.parameters),
         backend=backend,
         seed=seed,
-        cases=found.cases,
+        examples=found.cases,
         results=found.results,
         counterexample=found.counterexample,
         latency=found.timing.latency if found.timing else None,

@@ -86,7 +86,7 @@ def cycle_rates(
     """Modelled: each stage's cycles a unit, and the stages in which some kernel has no core."""
     cycles, on_host = Counter[str](), set()
     for name, trace in _traces(sample).items():
-        model = accelerator.model(memory=memory)
+        model = accelerator._model(memory=memory)
         model.replay(trace.calls)
         cycles[name] = sum(event.usage.cycles for event in model.events)
         on_host |= {name} if model.host_calls else set()
