@@ -122,5 +122,5 @@ def ntt_key_switch(
 
 @composite
 def rotate(gadget: HybridGadget, x: Array, key: Array, exponent: int) -> Array:
-    """Rotation: permute(ntt_key_switch(x)), so the key leads to the secret that `permute` maps to s."""
+    """Rotation: permute(ntt_key_switch(x)). The key leads to the secret that is permuted to s."""
     return permute(gadget.basis, ntt_key_switch(gadget, gadget.basis, x[1], key, x[:1]), exponent)

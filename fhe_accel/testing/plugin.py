@@ -6,13 +6,14 @@ from typing import Any
 import pytest
 
 from ..errors import Error, InputError
-from ..kernels import Backend
+from ..kernels import Backend, activate, active_backend
 from ..selection import RTL_BACKENDS, Run, make_backend, running_on
+from .budget import TOO_LARGE, Budget
 
 _RUN = pytest.StashKey[Run]()
+_BUDGET = pytest.StashKey[Budget]()
 _CORES = pytest.StashKey[dict[str, Any]]()
 _USAGE = "fhe_accel_usage"
-_TOO_LARGE = "too large for a simulator"
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -32,6 +33,12 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         default=[],
         metavar="ROLE=CORE",
         help="On RTL, replace a core: --core ntt=file.py:NAME. It must be used.",
+    )
+    group.addoption(
+        "--max-cycles",
+        type=int,
+        metavar="N",
+        help="On RTL, leave a test out as too large once it has taken more cycles than this.",
     )
     parser.addini("fhe_accel_backends", "The backends to use without --backend.", type="args")
 
@@ -96,7 +103,7 @@ def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
 def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
     for item in items:
         if item.get_closest_marker("large") and _backend_of(item) in RTL_BACKENDS:
-            item.add_marker(pytest.mark.skip(reason=_TOO_LARGE))
+            item.add_marker(pytest.mark.skip(reason=TOO_LARGE))
 
 
 @pytest.fixture(scope="session")
@@ -116,14 +123,22 @@ def backend_run(request: pytest.FixtureRequest) -> Run:
 def pytest_runtest_protocol(item: pytest.Item) -> Generator[None, object, object]:
     chosen = _make(item.config, _backend_of(item))
     with running_on(chosen, check=item.config.getoption("--lockstep")) as run:
-        item.stash[_RUN] = run
-        return (yield)
+        item.stash[_RUN], limit = run, item.config.getoption("--max-cycles")
+        if limit is None or chosen.name not in RTL_BACKENDS:
+            return (yield)
+        item.stash[_BUDGET] = Budget(active_backend(), chosen, limit)
+        with activate(item.stash[_BUDGET]):
+            return (yield)
 
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport(item: pytest.Item) -> Generator[None, Any, Any]:
     report = yield
-    if report.when == "call" and (run := item.stash[_RUN]).backend in RTL_BACKENDS:
+    budget = item.stash.get(_BUDGET, None)
+    if budget and budget.is_spent and report.when != "teardown":
+        # A thread or a broad handler may have turned the stop into another outcome.
+        report.outcome, report.longrepr = "skipped", (str(item.path), 0, f"Skipped: {TOO_LARGE}")
+    elif report.when == "call" and (run := item.stash[_RUN]).backend in RTL_BACKENDS:
         # Plain lists, which pytest-xdist can carry from its workers.
         setattr(report, _USAGE, [run.backend, run.cycles, run.host_kernels, run.replaced_roles])
     return report
@@ -164,7 +179,7 @@ def pytest_terminal_summary(
             f"{sum(cycles):,} cycles. Kernels on the host: {', '.join(host) or 'none'}."
         )
     skipped = terminalreporter.stats.get("skipped", ())
-    if large := sum(_TOO_LARGE in str(report.longrepr) for report in skipped):
+    if large := sum(TOO_LARGE in str(report.longrepr) for report in skipped):
         terminalreporter.write_line(f"Tests left out of RTL by their size: {large}.")
     for name, count in _tests_on_cores(config).items():
         outcome = f"ran in {count} tests" if count else "never ran, which fails this run"

@@ -68,3 +68,30 @@ def test_a_failure_on_rtl_shrinks(pytester):
     result = pytester.runpytest_subprocess("--backend", require("rtl:icarus"))
     result.assert_outcomes(failed=1)
     result.stdout.re_match_lines([r".*a=array\(\[\[[08, ]*\]\]"])
+
+
+def test_a_test_that_takes_too_many_cycles_is_left_out_and_a_short_failure_is_not(pytester):
+    pytester.makepyfile("""
+        from contextlib import suppress
+        import fhe_accel as fa
+
+        RING = fa.Ring(8, [17])
+        X = RING.random(seed=1)
+
+        def test_endless():
+            while True:
+                RING.add(X, X)
+
+        def test_one_that_hides_the_stop():
+            with suppress(BaseException):
+                test_endless()
+
+        def test_short():
+            assert RING.add(X, X).tolist() == (2 * X % 17).tolist()
+
+        def test_wrong():
+            assert RING.add(X, X).tolist() == X.tolist()
+    """)
+    result = pytester.runpytest_subprocess("--backend=rtl", "--lockstep", "--max-cycles=200")
+    result.assert_outcomes(passed=1, failed=1, skipped=2)
+    result.stdout.fnmatch_lines(["rtl: 2 of 2 tests reached RTL*", "* by their size: 2."])
