@@ -1,14 +1,15 @@
 //! Borrows NumPy arrays as rows of words.
 
 use numpy::{Element, PyArrayDyn, PyArrayMethods, PyReadonlyArrayDyn, PyUntypedArrayMethods};
-use pyo3::exceptions::PyValueError;
+use pyo3::exceptions::PyMemoryError;
 use pyo3::prelude::*;
+
+use crate::failures::{released, require};
 
 pub type Any<'py> = Bound<'py, PyAny>;
 
-pub fn require(condition: bool, rule: &str) -> PyResult<()> {
-    condition.then_some(()).ok_or_else(|| PyValueError::new_err(rule.to_owned()))
-}
+/// NumPy allows more than the `numpy` crate can view.
+const MOST_AXES: usize = 32;
 
 /// The array's rows along its last axis, in C order.
 fn rows_of<'a, W: Element>(array: &'a PyReadonlyArrayDyn<'_, W>) -> PyResult<Vec<&'a [W]>> {
@@ -22,7 +23,10 @@ fn rows_of<'a, W: Element>(array: &'a PyReadonlyArrayDyn<'_, W>) -> PyResult<Vec
         }
         view.into_outer_iter().try_for_each(|inner| collect(inner, rows))
     }
-    let mut rows = Vec::new();
+    require(array.ndim() <= MOST_AXES, "an array has more than 32 axes")?;
+    // A broadcast operand can have far more rows than memory holds, and Rust would then abort.
+    let (mut rows, count) = (Vec::new(), array.shape().iter().rev().skip(1).product());
+    rows.try_reserve_exact(count).map_err(|_| PyMemoryError::new_err("too many rows"))?;
     require(collect(array.as_array(), &mut rows).is_some(), "rows must be contiguous")?;
     Ok(rows)
 }
@@ -36,20 +40,20 @@ pub fn detached<W: Element + Sync, const N: usize>(
 ) -> PyResult<()> {
     let borrow = |operand: &&_| Ok(Any::cast::<PyArrayDyn<W>>(operand)?.try_readonly()?);
     let arrays = operands.iter().map(borrow).collect::<PyResult<Vec<_>>>()?;
-    let rows = arrays.iter().map(rows_of).collect::<PyResult<Vec<_>>>()?;
     let mut result = out.cast::<PyArrayDyn<W>>()?.try_readwrite()?;
     let length = result.shape().last().copied().unwrap_or(1);
     let words = result.as_slice_mut()?;
     if words.is_empty() {
         return Ok(());
     }
-    out.py().detach(|| work(&rows, words, length))
+    let rows = arrays.iter().map(rows_of).collect::<PyResult<Vec<_>>>()?;
+    released(out.py(), || work(&rows, words, length))?
 }
 
 /// Checks that each operand has `count` rows of `length` words.
 pub fn require_rows<W>(operands: &[Vec<&[W]>], count: usize, length: usize) -> PyResult<()> {
     let fits = |rows: &Vec<&[W]>| count > 0 && rows.len() == count && rows[0].len() == length;
-    require(operands.iter().all(fits), "the operands do not match the result's shape")
+    require(operands.iter().all(fits), "their shapes do not fit together")
 }
 
 /// Evaluates `$body` with `$word` as the word type of the array `$out`.

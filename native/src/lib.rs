@@ -6,6 +6,7 @@
 mod arrays;
 mod butterflies;
 mod curve;
+mod failures;
 mod gates;
 mod group;
 mod integers;
@@ -14,21 +15,29 @@ mod modulus;
 mod ntt;
 mod pointwise;
 mod rns;
+mod scratch;
 mod slots;
 mod spectral;
 mod weighted;
 mod workers;
 
-use pyo3::exceptions::{PyRuntimeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::PyBytes;
 
-use arrays::{Any, detached, require, require_rows, with_word};
+use arrays::{Any, detached, require_rows, with_word};
+use failures::{Error, require};
 use lanes::{Path, Word};
 use ntt::Table;
 use pointwise::{Constant, Dot, Pointwise};
-use rns::{Conversion, KeySwitch, Scratch};
+use rns::{Conversion, KeySwitch};
+use scratch::Scratch;
 use workers::Workers;
+
+const UNREDUCED: &str = "a constant is not below its modulus";
+
+fn is_reduced(q: u64, constants: &[u64]) -> bool {
+    constants.iter().all(|&constant| constant <= q.wrapping_sub(1))
+}
 
 /// One CPU path and a number of threads. In lists of moduli, zero stands for 2^64.
 #[pyclass(frozen, module = "fhe_accel.backends._native")]
@@ -43,8 +52,9 @@ impl Engine {
     fn new(path: &str, threads: usize) -> PyResult<Self> {
         let found = Path::available().into_iter().find(|(name, _)| *name == path);
         let (_, path) =
-            found.ok_or_else(|| PyValueError::new_err(format!("no {path} path here")))?;
-        let workers = Workers::new(threads).map_err(|e| PyRuntimeError::new_err(e.to_string()))?;
+            found.ok_or_else(|| Error::new_err(format!("This CPU has no {path} path.")))?;
+        let workers = Workers::new(threads)
+            .map_err(|e| Error::new_err(format!("Cannot start {threads} threads: {e}.")))?;
         Ok(Self { path, workers })
     }
 
@@ -120,6 +130,7 @@ impl Engine {
     /// `limbs` lists each limb's modulus, factor and offset.
     fn scale(&self, limbs: Vec<(u64, u64, u64)>, x: Any<'_>, out: Any<'_>) -> PyResult<()> {
         require(!limbs.is_empty(), "no moduli")?;
+        require(limbs.iter().all(|&(q, f, c)| is_reduced(q, &[f, c])), UNREDUCED)?;
         with_word!(
             out,
             W,
@@ -170,6 +181,10 @@ impl Engine {
     ) -> PyResult<()> {
         let terms = limbs.first().map_or(0, |limb| limb.1.len());
         require(terms > 0, "no moduli")?;
+        require(limbs.iter().all(|limb| limb.1.len() == terms), "the matrix is ragged")?;
+        let reduced =
+            |(q, row, c): &(u64, Vec<u64>, u64)| is_reduced(*q, row) && is_reduced(*q, &[*c]);
+        require(limbs.iter().all(reduced), UNREDUCED)?;
         with_word!(
             out,
             W,
@@ -274,7 +289,7 @@ impl Engine {
             let cost = lifts.len() * length.ilog2() as usize;
             self.workers.chunks(out, 2 * extended * length, cost, |number, out| {
                 let mut scratch = Scratch::new(limbs * length);
-                let digits = scratch.words();
+                let digits = scratch.items();
                 switch.digits(&rows[0][number * limbs..], digits);
                 self.workers
                     .chunks(out, 2 * length, cost, |limb, out| switch.limb(digits, limb, out));

@@ -1,9 +1,9 @@
 //! Twiddle tables, and the choice of method for each size of prime.
 
-use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
 use crate::butterflies::{Transform, Twiddles};
+use crate::failures::require;
 use crate::lanes::{Path, Word, with_lanes};
 use crate::modulus::Modulus;
 
@@ -28,9 +28,8 @@ impl Table {
     #[new]
     fn new(q: u64, degree: usize, root: u64) -> PyResult<Self> {
         let size = degree as u64;
-        if degree < 2 || !degree.is_power_of_two() || root >= q || q % (2 * size) != 1 {
-            return Err(PyValueError::new_err(format!("no NTT of degree {degree} modulo {q}")));
-        }
+        require((2..=1 << 30).contains(&degree) && degree.is_power_of_two(), "no such degree")?;
+        require(root < q && q % (2 * size) == 1, "the modulus has no NTT of this degree")?;
         let modulus = Modulus::new(q);
         let mut forward = vec![0; degree];
         let mut power = 1;

@@ -1,13 +1,12 @@
 //! Whole composites of `fhe_accel.kernels.rns`, for moduli below 2^30. Intermediates stay in cache.
 
-use std::cell::RefCell;
-
 use pyo3::prelude::*;
 
-use crate::arrays::require;
+use crate::failures::require;
 use crate::lanes::{Path, Word};
 use crate::ntt::Table;
 use crate::pointwise::{Pointwise, dot_lazy};
+use crate::scratch::Scratch;
 use crate::weighted::Weighted;
 
 /// Columns converted at once, so that their digits stay in the first-level cache.
@@ -35,35 +34,6 @@ impl Conversion {
         let lazy = digits.iter().map(|digit| digit.0).all(u32::is_lazy);
         require(lazy && !digits.is_empty() && !targets.is_empty(), "needs moduli below 2^30")?;
         Ok(Self { digits, guard, targets })
-    }
-}
-
-thread_local! {
-    /// Buffers that this thread is done with. Clearing a new one would be serial work.
-    static SPARE: RefCell<Vec<Vec<u32>>> = const { RefCell::new(Vec::new()) };
-}
-
-/// Words of any content that start on a cache line, so that no vector straddles two.
-pub struct Scratch(Vec<u32>, usize);
-
-impl Scratch {
-    const LINE: usize = 16;
-
-    pub fn new(words: usize) -> Self {
-        let spare =
-            SPARE.with_borrow_mut(Vec::pop).filter(|spare| spare.len() >= words + Self::LINE);
-        Self(spare.unwrap_or_else(|| vec![0; words + Self::LINE]), words)
-    }
-
-    pub fn words(&mut self) -> &mut [u32] {
-        let skip = self.0.as_ptr().align_offset(4 * Self::LINE).min(Self::LINE);
-        &mut self.0[skip..skip + self.1]
-    }
-}
-
-impl Drop for Scratch {
-    fn drop(&mut self) {
-        SPARE.with_borrow_mut(|spare| spare.push(std::mem::take(&mut self.0)));
     }
 }
 
@@ -106,7 +76,7 @@ impl Conversion {
         let mut scratch = Scratch::new(rows * BLOCK.min(length));
         for start in (0..length).step_by(BLOCK) {
             let size = BLOCK.min(length - start);
-            let digits = &mut scratch.words()[..rows * size];
+            let digits = &mut scratch.items()[..rows * size];
             let (plain, guard) = digits.split_at_mut(self.sources() * size);
             self.write_digits(path, x.iter().map(|row| &row[start..][..size]), plain, size);
             if let Some(sum) = &self.guard {
@@ -149,7 +119,7 @@ impl KeySwitch<'_> {
     pub fn limb(&self, digits: &[u32], limb: usize, out: &mut [u32]) {
         let (table, length) = (self.tables[limb], out.len() / 2);
         let mut scratch = Scratch::new(self.lifts.len() * length);
-        let (lifted, mut rows) = (scratch.words(), digits.chunks(length));
+        let (lifted, mut rows) = (scratch.items(), digits.chunks(length));
         for (lift, row) in self.lifts.iter().zip(lifted.chunks_mut(length)) {
             weighted_sum(self.path, &lift.targets[limb], rows.by_ref().take(lift.sources()), row);
             table.transform::<u32, true>(self.path, row);

@@ -3,11 +3,12 @@
 use pyo3::prelude::*;
 
 use crate::Engine;
-use crate::arrays::{Any, detached, require, require_rows};
+use crate::arrays::{Any, detached, require_rows};
+use crate::failures::require;
 use crate::lanes::{Lanes, Products, Word, with_lanes};
 use crate::ntt::Table;
 use crate::pointwise::{Constant, Pointwise, dot_from};
-use crate::rns::Scratch;
+use crate::scratch::Scratch;
 use crate::weighted::Weighted;
 
 /// Columns of a sum that are done at once, so that its shared operands stay in cache.
@@ -66,7 +67,7 @@ impl Lift {
         let (path, stride, cost) = (engine.path, length + SKEW, length.ilog2() as usize);
         let count = self.sources.len() + usize::from(self.guard.is_some());
         let mut scratch = Scratch::new(count * stride);
-        let (plain, guard) = scratch.words().split_at_mut(self.sources.len() * stride);
+        let (plain, guard) = scratch.items().split_at_mut(self.sources.len() * stride);
         engine.workers.chunks(plain, stride, cost, |number, digit| {
             // The transform is linear, so the factor goes in with the copy. The offset cannot.
             let Source(row, table, factor, offset) = &self.sources[number];

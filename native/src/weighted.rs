@@ -2,7 +2,7 @@
 
 use pyo3::prelude::*;
 
-use crate::arrays::require;
+use crate::failures::require;
 use crate::lanes::{Path, Products, Word, with_lanes};
 
 /// Products of words below 2^30 that Montgomery's reduction takes at once, to below 4q.

@@ -1,4 +1,5 @@
 import multiprocessing
+import signal
 import threading
 import time
 
@@ -82,3 +83,21 @@ def test_a_forked_child_does_not_wait_for_its_parents_threads():
     child.join(60)
     child.kill()
     assert child.exitcode == 0
+
+
+@pytest.mark.parametrize("threads", [1, 2])
+def test_a_signal_stops_a_kernel_midway(threads):
+    """The whole call takes a minute or so."""
+    uniform, scalar = np.ones((1 << 20, 64), np.uint8), np.ones((1, 32), np.uint8)
+    handler = signal.signal(signal.SIGVTALRM, signal.default_int_handler)
+    with fa.use_backend("native", threads=threads):
+        start = time.process_time()
+        signal.setitimer(signal.ITIMER_VIRTUAL, 0.2)
+        try:
+            with pytest.raises(KeyboardInterrupt):
+                kernels.ristretto_map_multiply(uniform, scalar)
+        finally:
+            signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+            signal.signal(signal.SIGVTALRM, handler)
+        assert time.process_time() - start < 3
+        assert len(np.unique(kernels.ristretto_map_multiply(uniform[:300], scalar), axis=0)) == 1

@@ -4,11 +4,12 @@ import math
 import os
 from collections.abc import Iterator
 from functools import lru_cache
+from numbers import Integral
 from typing import Any
 
 import numpy as np
 
-from ...errors import InputError
+from ...errors import InputError, MismatchError
 from ...kernels import Array, Backend, Basis
 from ...numbers import integer
 from .. import _native
@@ -48,15 +49,34 @@ def aligned(shape: tuple[int, ...], dtype: np.dtype[Any] | type) -> Array:
     return np.ndarray(shape, dtype, buffer, _native.align_offset(buffer, _CACHE_LINE))
 
 
+def _require_fit(x: Array, word: np.dtype[Any]) -> None:
+    """NumPy would round or wrap anything else in silence."""
+    is_whole = x.dtype.kind in "iu" or (
+        x.dtype == object and all(isinstance(value, Integral) for value in x.flat)
+    )
+    if not is_whole:
+        raise InputError(f"A kernel takes arrays of integers, and this one holds {x.dtype}.")
+    if x.size and not 0 <= int(x.min()) <= int(x.max()) < 1 << 8 * word.itemsize:
+        raise InputError(
+            f"An operand has values from {x.min()} to {x.max()}, which do not all fit {word}. "
+            "A kernel takes reduced operands."
+        )
+
+
 def rows_of(x: Array, dtype: np.dtype[Any] | type, shape: tuple[int, ...] | None = None) -> Array:
     """`x` with contiguous rows of `dtype`, broadcast to `shape`. It is copied only if need be."""
     if x.dtype != dtype or x.strides[-1] != x.itemsize or not x.flags.aligned:
+        if not np.can_cast(x.dtype, dtype):
+            _require_fit(x, np.dtype(dtype))
         x = np.array(x, dtype, order="C")
     return x if shape in (None, x.shape) else np.broadcast_to(x, shape)
 
 
-def common_shape(a: Array, b: Array) -> tuple[int, ...]:
-    return a.shape if a.shape == b.shape else np.broadcast_shapes(a.shape, b.shape)
+def common_shape(a: tuple[int, ...], b: tuple[int, ...]) -> tuple[int, ...]:
+    try:
+        return a if a == b else np.broadcast_shapes(a, b)
+    except ValueError:
+        raise MismatchError(f"The shapes {a} and {b} do not broadcast.") from None
 
 
 class Engine(Backend):

@@ -2,23 +2,32 @@
 
 from collections.abc import Sequence
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 
+from ...errors import InputError, MismatchError
 from ...kernels import Array, Basis, rns
-from ...numbers import negacyclic_root
+from ...numbers import integer, is_power_of_two, negacyclic_root
 from .. import _native
 from .engine import DECLINED, Engine, aligned, common_shape, is_lazy, rows_of
 
 
 @lru_cache(maxsize=512)
 def ntt_table(modulus: int, degree: int) -> _native.Table:
+    if degree < 2 or not is_power_of_two(degree):
+        raise MismatchError(f"A transform needs 2, 4, 8, ... coefficients, not {degree}.")
     return _native.Table(modulus, degree, negacyclic_root(modulus, degree))
 
 
 @lru_cache(maxsize=64)
 def _signed_sources(degree: int, exponent: int) -> Array:
     """For each coefficient of an automorphism's result, its place in x followed by -x."""
+    if not is_power_of_two(degree) or exponent % 2 != 1:
+        raise InputError(
+            "An automorphism needs an odd exponent and a degree that is a power of two, "
+            f"not {exponent} and {degree}."
+        )
     return np.arange(degree) * pow(exponent, -1, 2 * degree) % (2 * degree)
 
 
@@ -41,6 +50,22 @@ def conversion_of(
     )
 
 
+def _require_limbs(basis: Basis, x: Array, *axes: str) -> None:
+    """A composite's definition would see to this, in the primitives that it calls."""
+    if x.ndim < 2 + len(axes) or x.shape[-2] != len(basis):
+        form = ", ".join(["...", *axes, f"{len(basis)} limbs", "coefficient"])
+        raise MismatchError(f"Expected an array [{form}], got {x.shape}.")
+
+
+def _by_limb(basis: Basis, *constants: Sequence[Any]) -> list[Any]:
+    """Each limb's modulus and constants."""
+    try:
+        return list(zip(basis.words, *constants, strict=True))
+    except ValueError:
+        counts = " and ".join(str(len(each)) for each in constants)
+        raise MismatchError(f"{len(basis)} limbs need as many constants, not {counts}.") from None
+
+
 class Rings(Engine):
     def _transform(self, basis: Basis, x: Array, forward: bool) -> Array:
         out = aligned(x.shape, basis.dtype)
@@ -55,7 +80,7 @@ class Rings(Engine):
         return self._transform(basis, x, forward=False)
 
     def _add(self, basis: Basis, a: Array, b: Array, negate: bool) -> Array:
-        out = aligned(common_shape(a, b), basis.dtype)
+        out = aligned(common_shape(a.shape, b.shape), basis.dtype)
         a, b = rows_of(a, out.dtype, out.shape), rows_of(b, out.dtype, out.shape)
         self._engine.add(basis.words, negate, a, b, out)
         return out
@@ -70,7 +95,7 @@ class Rings(Engine):
         return self.multiply_accumulate(basis, a[..., None, :, :], b[..., None, :, :])
 
     def multiply_accumulate(self, basis: Basis, a: Array, b: Array) -> Array:
-        shape = common_shape(a, b)
+        shape = common_shape(a.shape, b.shape)
         out = aligned(shape[:-3] + shape[-2:], basis.dtype)
         a, b = (rows_of(operand, out.dtype, shape).swapaxes(-2, -3) for operand in (a, b))
         self._engine.dot(basis.words, shape[-3], a, b, out)
@@ -80,8 +105,7 @@ class Rings(Engine):
         self, basis: Basis, x: Array, factors: Sequence[int], offsets: Sequence[int]
     ) -> Array:
         out = aligned(x.shape, basis.dtype)
-        limbs = list(zip(basis.words, factors, offsets, strict=True))
-        self._engine.scale(limbs, rows_of(x, out.dtype), out)
+        self._engine.scale(_by_limb(basis, factors, offsets), rows_of(x, out.dtype), out)
         return out
 
     def combine(
@@ -94,7 +118,7 @@ class Rings(Engine):
     ) -> Array:
         dtype = np.promote_types(source.dtype, target.dtype)
         out = aligned((*x.shape[:-2], len(target), x.shape[-1]), dtype)
-        limbs = list(zip(target.words, matrix, offsets, strict=True))
+        limbs = _by_limb(target, matrix, offsets)
         self._engine.combine(limbs, max(source) - 1, rows_of(x, dtype), out)
         return out.astype(target.dtype, copy=False)
 
@@ -104,13 +128,18 @@ class Rings(Engine):
         return signed.take(_signed_sources(x.shape[-1], exponent), axis=-1)
 
     def tensor(self, basis: Basis, a: Array, b: Array) -> Array:
-        shape = common_shape(a, b)
+        for operand in (a, b):
+            _require_limbs(basis, operand, "term", "2 parts")
+            if operand.shape[-3] != 2 or operand.shape[-1] != a.shape[-1]:
+                raise MismatchError(f"{a.shape} and {b.shape} need 2 parts, of one degree.")
+        shape = common_shape(a.shape, b.shape)
         out = aligned((*shape[:-4], 3, *shape[-2:]), basis.dtype)
         a, b = (rows_of(operand, out.dtype, shape).swapaxes(-2, -4) for operand in (a, b))
         self._engine.tensor(basis.words, shape[-4], a, b, out)
         return out
 
     def _convert(self, source: Basis, target: Basis, x: Array, exact: bool) -> Array:
+        _require_limbs(source, x)
         if not is_lazy(source, target):
             return DECLINED
         out = aligned((*x.shape[:-2], len(target), x.shape[-1]), np.uint32)
@@ -129,12 +158,11 @@ class Rings(Engine):
     def divide(
         self, kept: Basis, dropped: Basis, x_kept: Array, x_dropped: Array, factor: int
     ) -> Array:
-        if not is_lazy(kept, dropped):
+        _require_limbs(kept, x_kept)
+        _require_limbs(dropped, x_dropped)
+        if not is_lazy(kept, dropped) or (length := x_kept.shape[-1]) != x_dropped.shape[-1]:
             return DECLINED
-        batch, length = (
-            np.broadcast_shapes(x_kept.shape[:-2], x_dropped.shape[:-2]),
-            x_kept.shape[-1],
-        )
+        batch = common_shape(x_kept.shape[:-2], x_dropped.shape[:-2])
         out = aligned((*batch, len(kept), length), np.uint32)
         x = rows_of(x_dropped, np.uint32, (*batch, len(dropped), length))
         conversion = conversion_of(dropped, kept, factor=factor)
@@ -144,10 +172,14 @@ class Rings(Engine):
     def key_switch(
         self, basis: Basis, special: Basis, x: Array, key: Array, digit_limbs: int
     ) -> Array:
-        if not is_lazy(basis, special):
-            return DECLINED
+        _require_limbs(basis, x)
         extended, (*batch, limbs, degree) = basis + special, x.shape
-        lifts = [conversion_of(basis[run], extended) for run in rns.digit_runs(limbs, digit_limbs)]
+        runs = rns.digit_runs(limbs, integer("digit_limbs", digit_limbs, 1))
+        if key.shape != (form := (len(runs), 2, len(extended), degree)):
+            raise MismatchError(f"{x.shape} needs a key of shape {form}, not {key.shape}.")
+        if not is_lazy(extended):
+            return DECLINED
+        lifts = [conversion_of(basis[run], extended) for run in runs]
         tables = [ntt_table(q, degree) for q in extended]
         out = aligned((*batch, len(extended), 2, degree), np.uint32)
         self._engine.key_switch(lifts, tables, rows_of(x, np.uint32), rows_of(key, np.uint32), out)
@@ -157,6 +189,7 @@ class Rings(Engine):
         return self.divide(basis, special, total[..., :limbs, :], total[..., limbs:, :], 1)
 
     def from_roots(self, basis: Basis, roots: Array) -> Array:
+        _require_limbs(basis, roots, "root")
         *batch, count, limbs, length = roots.shape
         if limbs > 1 or count == 0 or not is_lazy(basis):
             return DECLINED

@@ -77,7 +77,8 @@ pub mod python {
 
     use super::{BYTES, Element, Task, carryless};
     use crate::Engine;
-    use crate::arrays::{Any, detached, require, require_rows};
+    use crate::arrays::{Any, detached, require_rows};
+    use crate::failures::require;
     use crate::lanes::Path;
 
     /// The rough cost of a byte of output, in word operations.

@@ -8,10 +8,11 @@ use numpy::PyReadonlyArray1;
 use pyo3::prelude::*;
 
 use crate::Engine;
-use crate::arrays::{Any, detached, require, with_word};
+use crate::arrays::{Any, detached, with_word};
+use crate::failures::require;
 use crate::lanes::Word;
 use crate::ntt::Table;
-use product::{Multiplier, Scratch};
+use product::Multiplier;
 use rotation::Steps;
 
 type Numbers<'py> = PyReadonlyArray1<'py, u32>;
@@ -43,10 +44,11 @@ impl Multiplier {
                 require(self.limbs.iter().all(|l| W::is_lazy(l.0)), "a modulus is too large")?;
                 require(count > 0 && x.len() == count && keys.len() == count, "rows differ")?;
                 let parts = x[0].len() / self.polynomial();
+                require(parts > 0, "a ciphertext has no parts")?;
                 require(keys[0].len() == self.key_size(parts), "the key has another size")?;
                 let group = engine.workers.share(count);
                 engine.workers.chunks(out, group * size, 64, |task, out| {
-                    let mut scratch = Scratch::new(self, parts);
+                    let mut scratch = self.digits(parts);
                     for (place, out) in out.chunks_exact_mut(size).enumerate() {
                         let row = task * group + place;
                         self.product(engine.path, x[row], keys[row], &mut scratch, out);

@@ -6,6 +6,7 @@ use crate::lanes::{Path, with_lanes};
 use crate::modulus::Modulus;
 use crate::ntt::{Row, Table};
 use crate::pointwise::dot_lazy;
+use crate::scratch::Scratch;
 
 /// A gadget over NTT primes that leave two spare bits in their word.
 #[pyclass(frozen, module = "fhe_accel.backends._native.gates")]
@@ -103,30 +104,6 @@ fn dot_wide(_: Path, q: u64, terms: &[(&[u64], &[u64])], offset: u64, out: &mut 
     }
 }
 
-/// Words that start on a cache line, so that no vector straddles two.
-pub struct Scratch<W> {
-    words: Vec<W>,
-    length: usize,
-}
-
-impl<W: Residue> Scratch<W> {
-    const CACHE_LINE: usize = 64;
-
-    pub fn of_length(length: usize) -> Self {
-        Self { words: vec![W::default(); length + Self::CACHE_LINE], length }
-    }
-
-    /// Room for one limb of the digits of `parts` polynomials.
-    pub fn new(multiplier: &Multiplier, parts: usize) -> Self {
-        Self::of_length(parts * multiplier.shifts.len() * multiplier.polynomial())
-    }
-
-    pub fn words(&mut self) -> &mut [W] {
-        let start = self.words.as_ptr().align_offset(Self::CACHE_LINE);
-        &mut self.words[start..][..self.length]
-    }
-}
-
 impl Multiplier {
     /// The words in all limbs of one polynomial.
     pub(super) fn polynomial(&self) -> usize {
@@ -136,6 +113,11 @@ impl Multiplier {
     /// The words in a key for `parts` polynomials.
     pub(super) fn key_size(&self, parts: usize) -> usize {
         parts * self.limbs.len() * self.shifts.len() * 2 * self.polynomial()
+    }
+
+    /// Room for one limb of the digits of `parts` polynomials.
+    pub(super) fn digits<W: Residue>(&self, parts: usize) -> Scratch<W> {
+        Scratch::new(parts * self.shifts.len() * self.polynomial())
     }
 
     /// Row `row` of the digits, whose order is part, limb, digit.
@@ -155,7 +137,7 @@ impl Multiplier {
         scratch: &mut Scratch<W>,
         out: &mut [W],
     ) {
-        let (degree, polynomial, digits) = (self.degree, self.polynomial(), scratch.words());
+        let (degree, polynomial, digits) = (self.degree, self.polynomial(), scratch.items());
         for (limb, (q, table)) in self.limbs.iter().enumerate() {
             for (row, digit) in digits.chunks_exact_mut(degree).enumerate() {
                 let (cut, x) = (self.cut(row, *q), &x[row / self.shifts.len() * degree..]);

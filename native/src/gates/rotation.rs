@@ -1,8 +1,9 @@
 //! The accumulation loop. Accumulators stay as coefficients between steps, which gives the same
 //! bits as the definition because the transforms are linear.
 
-use super::product::{Multiplier, Residue, Scratch};
+use super::product::{Multiplier, Residue};
 use crate::lanes::{Path, with_lanes};
+use crate::scratch::Scratch;
 
 /// `count` steps for each accumulator.
 pub struct Steps<'a, W> {
@@ -16,9 +17,9 @@ impl<W: Residue> Steps<'_, W> {
     /// Runs the accumulators from number `first` on. They take turns, so a key is read once for all.
     pub fn run(&self, multiplier: &Multiplier, path: Path, first: usize, accumulators: &mut [W]) {
         let (size, key_size) = (2 * multiplier.polynomial(), multiplier.key_size(2));
-        let mut digits = Scratch::new(multiplier, 2);
-        let mut buffers = Scratch::<W>::of_length(2 * size);
-        let (change, product) = buffers.words().split_at_mut(size);
+        let mut digits = multiplier.digits(2);
+        let mut buffers = Scratch::<W>::new(2 * size);
+        let (change, product) = buffers.items().split_at_mut(size);
         let (degree, moduli) = (multiplier.degree, || multiplier.limbs.iter().cycle());
 
         multiplier.transform::<W, false>(path, accumulators);

@@ -9,7 +9,8 @@ use std::sync::Arc;
 use pyo3::prelude::*;
 
 use crate::Engine;
-use crate::arrays::{Any, detached, require, require_rows};
+use crate::arrays::{Any, detached, require_rows};
+use crate::failures::{released, require};
 use crate::lanes::Path;
 use square::Residues;
 
@@ -101,11 +102,17 @@ impl Square {
         })
     }
 
-    fn table(&self, python: Python<'_>, engine: &Engine, base: Vec<u64>, bits: usize) -> Table {
+    fn table(
+        &self,
+        python: Python<'_>,
+        engine: &Engine,
+        base: Vec<u64>,
+        bits: usize,
+    ) -> PyResult<Table> {
         let ring = &self.0.0;
         let entries =
-            python.detach(|| powers::table(ring, engine.path, &ring.load(&[&base]), bits));
-        Table { square: self.clone(), entries, bits }
+            released(python, || powers::table(ring, engine.path, &ring.load(&[&base]), bits))?;
+        Ok(Table { square: self.clone(), entries, bits })
     }
 }
 

@@ -15,7 +15,7 @@ pub mod quads;
 mod x86;
 
 /// An unsigned machine word that holds one residue.
-pub trait Word: Copy + Default + Send + Sync + Into<u64> + 'static {
+pub trait Word: bytemuck::Pod + Default + Send + Sync + Into<u64> {
     const BITS: u32;
 
     fn truncate(value: u64) -> Self;

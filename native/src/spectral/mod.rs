@@ -15,7 +15,7 @@ use numpy::{PyReadonlyArray1, PyReadwriteArray1};
 use pyo3::prelude::*;
 
 use crate::Engine;
-use crate::arrays::require;
+use crate::failures::{released, require};
 use crate::lanes::with_lanes;
 use columns::Columns;
 use fft::{Ahead, Fft, Line};
@@ -133,12 +133,12 @@ impl Spectral {
         )?;
         let out = out.as_chunks_mut().0.as_chunks_mut().0.chunks_exact_mut(self.key_size() / 8);
         let mut tasks: Vec<_> = keys.chunks_exact(size).zip(out).map(|task| (task, 0.0)).collect();
-        py.detach(|| {
+        released(py, || {
             engine.workers.chunks(&mut tasks, 1, 16 * size, |_, task| {
                 let ((key, out), bound) = &mut task[0];
                 *bound = self.prepare_one(engine, key, out);
             })
-        });
+        })?;
         Ok(tasks.iter().map(|task| task.1).fold(0.0, f64::max))
     }
 
@@ -160,7 +160,7 @@ impl Spectral {
             "the steps differ",
         )?;
         let group = engine.workers.share(x.len() / size);
-        py.detach(|| {
+        released(py, || {
             engine.workers.chunks(x, group * size, 64 * steps, |task, x| {
                 let (keys, exponents) = (lines(keys), &exponents[task * group * steps..]);
                 with_lanes!(engine.path, quads, |q| match self.columns.count {
@@ -169,8 +169,7 @@ impl Spectral {
                     _ => self.rotate::<_, 4>(q, keys, exponents, x),
                 })
             })
-        });
-        Ok(())
+        })
     }
 }
 

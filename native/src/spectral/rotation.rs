@@ -3,16 +3,10 @@
 use super::Spectral;
 use super::fft::{Ahead, Complex, Line};
 use crate::lanes::quads::Quads;
+use crate::scratch::Scratch;
 
 /// Between polynomials, so that equal places in them fall into different cache sets.
 const PADDING: usize = 3;
-
-/// Lines that start on a cache line.
-fn aligned(words: &mut Vec<f64>, lines: usize) -> &mut [Line] {
-    words.resize(8 * (lines + 1), 0.0);
-    let start = words.as_ptr().align_offset(size_of::<Line>());
-    &mut words[start..].as_chunks_mut().0.as_chunks_mut().0[..lines]
-}
 
 impl Spectral {
     /// Takes each accumulator through every key. They take turns, so a key is read once for all.
@@ -26,9 +20,9 @@ impl Spectral {
         accumulators: &mut [i32],
     ) {
         let (degree, rows, stride) = (self.degree, self.rows(), self.degree / 8 + PADDING);
-        let (key_size, mut words) = (rows * COLUMNS * degree / 8, Vec::new());
-        let (digits, totals) =
-            aligned(&mut words, (rows + COLUMNS) * stride).split_at_mut(rows * stride);
+        let key_size = rows * COLUMNS * degree / 8;
+        let mut scratch = Scratch::<Line>::new((rows + COLUMNS) * stride);
+        let (digits, totals) = scratch.items().split_at_mut(rows * stride);
         let modulus = if COLUMNS == 2 { self.modulus } else { 0 };
         let (steps, mut change) = (keys.len() / key_size, vec![0; degree]);
         // Each key streams in from memory during all the work before its first use.
