@@ -143,7 +143,7 @@ def test_the_report_gives_energy_a_picture_and_a_timeline(tmp_path):
     report = run.report(clock_mhz=100, watts=20)
     assert report.joules == pytest.approx(run.cycles * 1e-8 * 20)
     assert sum(used.cycles for used in report.kernels.values()) == run.cycles
-    axes = report.plot(Figure().subplots())
+    axes = report.plot(axes=Figure().subplots())
     assert sum(bar.get_width() for bar in axes.patches) == run.cycles
 
     report.save_timeline(tmp_path / "t.json")

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from ...backends.rtl.device import Device, pack, unpack
+from ...backends.rtl.external import entries
 from ...hdl.bench import padded
 from ...hdl.fhew import FhewTop
 from ...hdl.fhew.common import LANES, Operation, Sizes
@@ -13,6 +14,7 @@ from ...hdl.fhew.keys import stored_bits
 from ...hdl.fhew.sequencer import Opcode
 from ...kernels import Array
 from ...kernels.gadget import Gadget, product_batch
+from ...kernels.placeholder import placeholder
 from ...numbers import twiddles
 
 
@@ -24,11 +26,6 @@ def key_words(keys: Array) -> Array:
     """`[..., 2, 1 limb, N]` key rows as the `[beat, 8 words]` that the MAC takes."""
     rows = keys.reshape(-1, 2, keys.shape[-1] // LANES, LANES)
     return rows.swapaxes(1, 2)
-
-
-def _numbers(shape: tuple[int, ...], batch: tuple[int, ...]) -> Array:
-    """Which entry of an array of `shape` each entry of its broadcast to `batch` is."""
-    return np.broadcast_to(np.arange(math.prod(shape)).reshape(shape), batch).reshape(-1)
 
 
 def _side_by_side(programs: list[Array], bits: int) -> Array:
@@ -102,13 +99,8 @@ class Session:
 
     def _resident(self, key: Array) -> int:
         """Evaluation keys are put in memory once, before any work, as in the paper."""
-        external, words = self.device.external, key_words(key)
-        word, known = np.dtype(f"<u{stored_bits(self._width) // 8}"), len(external.beats)
-        # Zeros hold the place, since widening gigabytes of key first would need a second copy.
-        address = external.resident(key, lambda _: np.broadcast_to(word.type(0), words.shape))
-        if len(external.beats) > known:
-            external.view(address, words.shape, word)[...] = words
-        return address * self.core.chains
+        word = f"<u{stored_bits(self._width) // 8}"
+        return self.device.external.resident(key, key_words, word) * self.core.chains
 
     def _transferred(self, keys: Array) -> int:
         """RGSW operands go to memory through the accelerator, and their cycles count."""
@@ -148,9 +140,7 @@ class Session:
     def external_product(self, x: Array, rgsw: Array) -> Array:
         batch = product_batch(self.gadget, x, rgsw)
         with self.device.external.scratch():
-            addresses = self._transferred(rgsw) + self._rgsw_beats * _numbers(
-                rgsw.shape[:-4], batch
-            )
+            addresses = self._transferred(rgsw) + self._rgsw_beats * entries(rgsw.shape[:-4], batch)
             x = np.broadcast_to(x, (*batch, *x.shape[-3:]))
             return self._once_each(x, addresses, operation=Operation.PRODUCT)
 
@@ -158,7 +148,7 @@ class Session:
         batch, beats = product_batch(self.gadget, x[..., 1:, :, :], key), self._rgsw_beats // 2
         return self._once_each(
             np.broadcast_to(x, (*batch, *x.shape[-3:])),
-            self._resident(key) + beats * _numbers(key.shape[:-4], batch),
+            self._resident(key) + beats * entries(key.shape[:-4], batch),
             operation=Operation.SUBSTITUTE,
             stride=pow(exponent, -1, 2 * self.degree),
             key_beats=beats,
@@ -195,6 +185,7 @@ class Session:
     def _accumulate(
         self, lwe: Array, keys: Array, modulus: int, amplitude: int, **loop: int
     ) -> Array:
+        product_batch(self.gadget, placeholder((2, 1, self.degree), keys.dtype), keys)
         address, words = self._resident(keys), lwe.reshape(-1, lwe.shape[-1])
         scale, results = (2 * self.degree // modulus).bit_length() - 1, self._empty(len(words))
         for shares in self._groups(len(words)):

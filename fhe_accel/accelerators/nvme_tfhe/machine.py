@@ -8,9 +8,9 @@ import numpy as np
 
 from ...backends.rtl.backend import Rtl
 from ...backends.rtl.driven import DrivenUnit
-from ...backends.rtl.machine import Machine
+from ...backends.rtl.machine import DECLINED, Machine
 from ...backends.rtl.model import Model
-from ...kernels import Array, Basis, Kernel
+from ...kernels import Array, Basis
 from ...kernels.gadget import Gadget
 from ...kernels.torus import TORUS, Bootstrapping, Instruction
 from ...numbers import GOLDILOCKS
@@ -18,7 +18,6 @@ from .link import DeviceLink
 from .session import Session, takes_degree
 from .timing import ModelLink
 
-_DECLINED: Array = NotImplemented
 _FIELD = Basis((GOLDILOCKS,))
 
 
@@ -72,30 +71,30 @@ class _Lowering(Machine):
 
     def multiply_monomial(self, basis: Basis, x: Array, exponents: Array) -> Array:
         fits = self._fits(basis, x, exponents)
-        return self._perform(Session.multiply_monomial, x, exponents) if fits else _DECLINED
+        return self._perform(Session.multiply_monomial, x, exponents) if fits else DECLINED
 
     def decompose(self, gadget: Gadget, x: Array) -> Array:
         fits = self._fits(gadget.basis, x)
-        return self._perform(Session.decompose, gadget, x) if fits else _DECLINED
+        return self._perform(Session.decompose, gadget, x) if fits else DECLINED
 
     def extract_sample(self, basis: Basis, x: Array) -> Array:
         fits = self._fits(basis, x) and x.shape[-3:-1] == (2, 1)
-        return self._perform(Session.extract_sample, x) if fits else _DECLINED
+        return self._perform(Session.extract_sample, x) if fits else DECLINED
 
     def lwe_key_switch(self, gadget: Gadget, x: Array, key: Array) -> Array:
         fits = len(key) <= self._sizes.degree and key.shape[-1] <= self._sizes.words
         if not (fits and self._takes(gadget.basis, x, key) and key.shape[2] == 1):
-            return _DECLINED
+            return DECLINED
         return self._perform(Session.lwe_key_switch, gadget, x, key)
 
     def external_product(self, gadget: Gadget, x: Array, rgsw: Array) -> Array:
         if not self._takes(gadget.basis, x, rgsw) or x.shape[-3] != 2:
-            return _DECLINED
+            return DECLINED
         return self._perform(Session.external_product, gadget, x, rgsw)
 
     def blind_rotate(self, gadget: Gadget, x: Array, exponents: Array, keys: Array) -> Array:
         if not self._takes(gadget.basis, x, exponents, keys) or x.shape[-3] != 2:
-            return _DECLINED
+            return DECLINED
         return self._perform(Session.blind_rotate, gadget, x, exponents, keys)
 
     def programmable_bootstrap(
@@ -103,7 +102,7 @@ class _Lowering(Machine):
     ) -> Array:
         # The sequencer bootstraps in place, so the switching key must lead back to x's dimension.
         if not self._takes_layout(layout, x, test_vector) or switching_key.shape[-1] != x.shape[-1]:
-            return _DECLINED
+            return DECLINED
         operands = layout, x, test_vector, keys, switching_key
         return self._perform(Session.programmable_bootstrap, *operands)
 
@@ -111,7 +110,7 @@ class _Lowering(Machine):
         self, layout: Bootstrapping, program: tuple[Instruction, ...], memory: Array, *rest: Any
     ) -> Array:
         if not self._takes_layout(layout, memory):
-            return _DECLINED
+            return DECLINED
         return self._perform(Session.run_program, layout, program, memory, *rest)
 
     def _takes_layout(self, layout: Bootstrapping, *operands: Array) -> bool:
@@ -131,7 +130,3 @@ class NvmeTfheModel(_Lowering, Model):
         result, link = self._modelled(method, *operands)
         self.charge(self._circuit.name, link.usage)
         return result
-
-    def run_missing(self, kernel: Kernel[...], operands: tuple[Any, ...]) -> Array:
-        self.host_calls[kernel.name] += 1
-        return kernel.function(*operands)

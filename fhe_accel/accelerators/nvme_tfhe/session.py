@@ -6,6 +6,7 @@ from functools import partial
 
 import numpy as np
 
+from ...backends.rtl.external import entries
 from ...errors import MismatchError, ParameterError
 from ...hdl.nvme_tfhe.common import Sizes
 from ...hdl.nvme_tfhe.orders import SETTINGS, Opcode, Sink, Source, Transform
@@ -20,12 +21,6 @@ _stream = partial(Order, Opcode.STREAM)
 
 def takes_degree(sizes: Sizes, degree: int) -> bool:
     return is_power_of_two(degree) and sizes.min_degree <= degree <= sizes.degree
-
-
-def _numbers(shape: Shape, batch: Shape) -> list[int]:
-    """Which entry of an array of `shape` each entry of its broadcast to `batch` is."""
-    numbers = np.broadcast_to(np.arange(math.prod(shape)).reshape(shape), batch)
-    return list(map(int, numbers.flat))
 
 
 def _twiddle_rows(butterflies: int, table: Array) -> Array:
@@ -129,7 +124,7 @@ class Session:
     ) -> Array:
         source = self._put_polynomials(x, 2)
         target = self._link.reserve(math.prod(batch) * self._steps)
-        for number, own in enumerate(_numbers(x.shape[:-3], batch)):
+        for number, own in enumerate(entries(x.shape[:-3], batch).tolist()):
             self._orders += [self._load(source, own), *work(number), self._store(target, number)]
         self._run()
         return self._get_polynomials(target, (*batch, 2, 1, self._degree), 2)
@@ -221,7 +216,7 @@ class Session:
         self._ring(x.shape[-1])
         self._gadget("gadget", gadget)
         keys, beats = self._put_keys(rgsw, gadget.digits), 4 * gadget.digits * self._steps
-        places = [keys + beats * number for number in _numbers(rgsw.shape[:-4], batch)]
+        places = [keys + beats * number for number in entries(rgsw.shape[:-4], batch).tolist()]
         return self._each_ciphertext(
             x, batch, lambda n: [Order(Opcode.EXTERNAL_PRODUCT, places[n])]
         )
@@ -237,7 +232,9 @@ class Session:
         address, beats = self._put_keys(keys, gadget.digits), 4 * gadget.digits * self._steps
         amounts = self._amounts(exponents[..., :count], (*batch, count)).reshape(-1, count, 1)
         amounts = amounts * (1 - 2 * np.arange(signs)) % (2 * self._degree)
-        starts = [address + count * signs * beats * n for n in _numbers(tuple(owners), batch)]
+        starts = [
+            address + count * signs * beats * n for n in entries(tuple(owners), batch).tolist()
+        ]
 
         def cmuxes(number: int) -> Iterable[Order]:
             for step, amount in enumerate(amounts[number].flat):
@@ -327,7 +324,7 @@ class Session:
         self, layout: Bootstrapping, x: Array, test_vector: Array, keys: Array, switching_key: Array
     ) -> Array:
         batch = np.broadcast_shapes(x.shape[:-2], test_vector.shape[:-3])
-        vectors = _numbers(test_vector.shape[:-3], batch)
+        vectors = entries(test_vector.shape[:-3], batch).tolist()
         program = [Instruction(Operation.BOOTSTRAP, v, slot) for slot, v in enumerate(vectors)]
         memory = np.broadcast_to(x, (*batch, *x.shape[-2:])).reshape(-1, *x.shape[-2:])
         test_vectors = test_vector.reshape(-1, *test_vector.shape[-3:])

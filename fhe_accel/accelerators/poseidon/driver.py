@@ -18,7 +18,9 @@ _PLACES = {name: field.offset for name, field in INSTRUCTION}
 @lru_cache(maxsize=256)
 def _twiddles(core: Poseidon, modulus: int, degree: int, inverse: bool) -> Array:
     root = negacyclic_root(modulus, degree)
-    return np.array(core.ntt.twiddle_table(modulus, degree, root, inverse), np.uint32)
+    table = np.array(core.ntt.twiddle_table(modulus, degree, root, inverse), np.uint32)
+    table.setflags(write=False)
+    return table
 
 
 def table_beats(core: Poseidon, degree: int) -> int:

@@ -61,6 +61,8 @@ class _Lowering(Backend):
         return program
 
     def run(self, kernel: Kernel[...], operands: tuple[Any, ...]) -> Array:
+        if kernel.name == "combine":  # Its matrix may be an array, but holds no limbs.
+            operands = (*operands[:3], tuple(map(tuple, operands[3])), *operands[4:])
         if program := self._program(kernel, operands):
             return self._run_program(program, arrays_of(operands))
         if kernel.name not in ON_CHIP or hasattr(self, kernel.name):
@@ -96,10 +98,6 @@ class PoseidonModel(Model, _Lowering):
     def __init__(self, circuit: DrivenUnit, **options: Any) -> None:
         super().__init__(**options)
         self.circuit = circuit
-
-    def run_missing(self, kernel: Kernel[...], operands: tuple[Any, ...]) -> Array:
-        self.host_calls[kernel.name] += 1
-        return kernel.function(*operands)
 
     def _outside_ntt(self, program: Program, degree: int) -> OutsideNtt | None:
         moduli = {x.modulus for x in program.instructions if x.op == Op.TWIDDLES}

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...backends.bignum import low_bits, window_table
+from ...backends.rtl.machine import DECLINED
 from ...errors import ParameterError
 from ...hdl.shaper.isa import KEY_ROWS, WORD, Sizes
 from ...hdl.shaper.serial import QUARTERS
@@ -17,8 +18,6 @@ from ...kernels.placeholder import has_values
 from ...kernels.wide import from_words, to_words
 from .assembler import DEVICE, FORMS, HOST, SCRATCH, Buffer, Program
 from .driver import BEAT_WORDS, arrange, arrange_moduli, collect
-
-_DECLINED: Array = NotImplemented
 
 
 class Task(NamedTuple):
@@ -179,9 +178,10 @@ class Lowering(ABC):
         pairs = list(zip(operands, parameters, strict=False))
         batch = np.broadcast_shapes(*(x.shape[: -p.numbers] for x, p in pairs))
         count, shape = math.prod(batch), (*batch, *[2] * (result.numbers - 1), words)
-        if bits > sizes.geometry.width:
-            return _DECLINED
-        if mnemonic in ("AHE.enc", "AHE.encpub"):
+        uses_table = mnemonic in ("AHE.enc", "AHE.encpub")
+        if bits > (sizes.windows * sizes.window if uses_table else sizes.geometry.width):
+            return DECLINED
+        if uses_table:
             self.load_table(sizes, key)
 
         def inputs() -> Array:

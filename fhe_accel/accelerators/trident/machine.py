@@ -12,7 +12,7 @@ from ...backends.report import Usage
 from ...backends.rtl.backend import Rtl
 from ...backends.rtl.device import Device
 from ...backends.rtl.driven import DrivenUnit
-from ...backends.rtl.machine import Machine
+from ...backends.rtl.machine import DECLINED, Machine
 from ...backends.rtl.model import Model
 from ...backends.rtl.roles import Job
 from ...backends.rtl.unit import Unit
@@ -28,7 +28,6 @@ from .program import Program
 #: Adds instructions to a program, and gives the address of each result.
 Build = Callable[[Program], list[int]]
 Shape = tuple[int, ...]
-_DECLINED: Array = NotImplemented
 
 
 def run_program(
@@ -161,7 +160,7 @@ class _Lowering(Machine):
             and [x.shape for x in (nodes, values, leading)] == [(*s, positions) for s in shapes]
             and interpolation.most_rows(self.core, count, polynomials)
         ):
-            return _DECLINED
+            return DECLINED
         padded = -(-positions // self.core.words) * self.core.words
         (result,) = self._run(
             "MA/MM",

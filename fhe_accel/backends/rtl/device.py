@@ -113,6 +113,8 @@ class _Pool:
             simulator.close()  # It may be in the middle of a transaction.
             raise
         with self._lock:
+            if twin := self._idle.pop(key, None):
+                twin.close()
             self._idle[key] = simulator
             if len(self._idle) > _IDLE_SIMULATORS:
                 self._idle.popitem(last=False)[1].close()

@@ -1,12 +1,20 @@
 """The content of the memory behind a core's AXI4 port."""
 
+import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from ...kernels import Array
+from ...kernels.placeholder import origin_of
+from ..prepared import is_frozen
+
+
+def entries(shape: tuple[int, ...], batch: tuple[int, ...]) -> Array:
+    """Which entry of an array of `shape` each entry of its broadcast to `batch` is."""
+    return np.broadcast_to(np.arange(math.prod(shape)).reshape(shape), batch).reshape(-1)
 
 
 class ExternalMemory:
@@ -51,13 +59,23 @@ class ExternalMemory:
     def load(self, address: int, shape: tuple[int, ...], dtype: Any) -> Array:
         return self.view(address, shape, dtype).copy()
 
-    def resident(self, key: Array, arrange: Callable[[Array], Array] = np.asarray) -> int:
-        """The address of `arrange(key)`, which is stored only once. `key` must not change."""
+    def resident(
+        self, key: Array, arrange: Callable[[Array], Array] = np.asarray, dtype: Any = None
+    ) -> int:
+        """The address of `arrange(key)`, in words of `dtype`.
+
+        A read-only key is stored only once. Any other may have changed, and is written again.
+        """
         identity = key.ctypes.data, key.shape, key.strides, key.dtype
-        if identity not in self._resident:
-            # Holding the key keeps its address from being given to another array.
-            self._resident[identity] = key, self.store(arrange(key))
-            self._floor = self._top
+        is_new = identity not in self._resident
+        if is_new or not is_frozen(cast(Array, origin_of(key))):
+            words = arrange(key)
+            dtype = np.dtype(dtype or words.dtype)
+            if is_new:
+                # Holding the key keeps its address from being given to another array.
+                address = self.reserve(self.beats_of(words.size * dtype.itemsize))
+                self._resident[identity], self._floor = (key, address), self._top
+            self.view(self._resident[identity][1], words.shape, dtype)[...] = words
         return self._resident[identity][1]
 
     @contextmanager

@@ -21,6 +21,8 @@ from .roles import ROLES, Job, role_named
 from .unit import Unit
 
 LANES = 8
+#: What an override gives for operands that it leaves to the kernel's definition.
+DECLINED: Array = NotImplemented
 
 
 class Machine(Backend):

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import Any
 
-from ...kernels import KERNELS, Array
+from ...kernels import KERNELS, Array, Kernel
 from ...kernels.placeholder import placeholder
 from ..report import Event, Usage
 from ..tracing import Call, Operand
@@ -23,6 +23,10 @@ class Model(Machine):
         self._jobs: dict[tuple[Unit, int, int], Usage] = {}
         self._calls: dict[tuple[Any, ...], tuple[list[Event], Counter[str]]] = {}
         self._composites = 0
+
+    def run_missing(self, kernel: Kernel[...], operands: tuple[Any, ...]) -> Array:
+        self.host_calls[kernel.name] += 1
+        return kernel.function(*operands)
 
     def execute(self, unit: Unit, job: Job) -> tuple[Array, Usage]:
         shape, setup = job.shape, unit.role.setup_beats(unit, job.modulus, job.mode)
