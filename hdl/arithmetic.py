@@ -25,15 +25,44 @@ def subtract_mod(m: Module, name: str, a: Value, b: Value, modulus: Value) -> Va
     return (difference + Mux(difference[-1], modulus, 0))[: len(a)]
 
 
-class Pointwise(wiring.Component):
-    """A fixed pipeline in each of `lanes` lanes. It stalls as one when `o` is not ready.
-
-    A beat of `i` holds a and then b for each lane, lowest lane first, and a beat of `o` holds one
-    word a lane. The issue interval is one cycle.
-    """
+class Lanes(wiring.Component):
+    """The same fixed pipeline in each lane. It stalls as one, and takes a beat every cycle."""
 
     #: Cycles from an operand beat to its result.
     latency: int
+
+    def __init__(self, settings: dict[str, Any], lanes: int, operand: Any, result: int) -> None:
+        self.lanes = rules.in_range("lanes", lanes, 1, 512)
+        streams = {
+            "i": In(stream.Signature(data.ArrayLayout(operand, lanes))),
+            "o": Out(stream.Signature(data.ArrayLayout(result, lanes))),
+        }
+        super().__init__({**settings, **streams})
+
+    def _result(self, m: Module, lane: Module, number: int, part: Any) -> Value:
+        """Build one `lane`, on its `part` of the beat."""
+        raise NotImplementedError
+
+    def elaborate(self, platform: object) -> Any:
+        m = Module()
+        m.d.comb += self.i.ready.eq(self.o.ready | ~self.o.valid)
+        m.d.comb += self.o.valid.eq(valid_after(m, "valid", self.i.valid, self.latency))
+        results = []
+        for number, part in enumerate(self.i.payload):
+            m.submodules[f"lane{number}"] = lane = Module()
+            results.append(self._result(m, lane, number, part))
+        m.d.comb += self.o.payload.eq(Cat(results))
+        return EnableInserter(self.i.ready)(m)
+
+
+class Pointwise(Lanes):
+    """A fixed pipeline in each of `lanes` lanes. It stalls as one when `o` is not ready.
+
+    A beat of `i` holds a and then b for each lane, lowest lane first, and a beat of `o` holds one
+    word a lane. A subclass gives its `role`, its `latency` and `lane`.
+    """
+
+    #: The cycles between beats, and those of them in which the arithmetic works.
     interval = busy = 1
     #: The words of one lane in a beat of `i`, which are the arguments of `lane`.
     operands: tuple[str, ...] = "a", "b"
@@ -43,15 +72,8 @@ class Pointwise(wiring.Component):
     def __init__(self, settings: dict[str, Any], *, width: int, lanes: int) -> None:
         """`settings` has the other input ports, by name."""
         self.width = rules.in_range("width", width, 2, MAX_WIDTH)
-        self.lanes = rules.in_range("lanes", lanes, 1, 512)
-        operands = data.StructLayout(dict.fromkeys(self.operands, width))
-        super().__init__(
-            {
-                **settings,
-                "i": In(stream.Signature(data.ArrayLayout(operands, lanes))),
-                "o": Out(stream.Signature(data.ArrayLayout(width, lanes))),
-            }
-        )
+        words = data.StructLayout(dict.fromkeys(self.operands, width))
+        super().__init__(settings, lanes, words, width)
 
     def accepts(self, modulus: int) -> bool:
         """Whether it is right at this modulus."""
@@ -65,19 +87,12 @@ class Pointwise(wiring.Component):
         """One lane's result, `latency` cycles after its operands."""
         raise NotImplementedError
 
-    def elaborate(self, platform: object) -> Any:
-        m = Module()
-        m.d.comb += self.i.ready.eq(self.o.ready | ~self.o.valid)
-        m.d.comb += self.o.valid.eq(valid_after(m, "valid", self.i.valid, self.latency))
-        results = []
-        for number, words in enumerate(self.i.payload):
-            m.submodules[f"lane{number}"] = lane = Module()
-            # A submodule that slices the whole beat would get all of it as a port.
-            operands = (wire(m, f"{name}{number}", words[name]) for name in self.operands)
-            results.append(result := Signal(self.width, name=f"result{number}"))
-            m.d.comb += result.eq(self.lane(lane, *operands))
-        m.d.comb += self.o.payload.eq(Cat(results))
-        return EnableInserter(self.i.ready)(m)
+    def _result(self, m: Module, lane: Module, number: int, part: Any) -> Value:
+        # A submodule that slices the whole beat would get all of it as a port.
+        operands = (wire(m, f"{name}{number}", part[name]) for name in self.operands)
+        result = Signal(self.width, name=f"result{number}")
+        m.d.comb += result.eq(self.lane(lane, *operands))
+        return result
 
 
 class ModAdd(Pointwise):

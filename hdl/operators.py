@@ -3,50 +3,26 @@
 import itertools
 from typing import Any
 
-from amaranth import Cat, EnableInserter, Module, Signal, Value
-from amaranth.lib import data, stream, wiring
-from amaranth.lib.wiring import In, Out
+from amaranth import Module, Signal, Value
+from amaranth.lib import data
+from amaranth.lib.wiring import In
 
 from . import rules
-from .arithmetic import MAX_WIDTH
+from .arithmetic import MAX_WIDTH, Lanes
 from .barrett import Barrett
 from .fused import FusedNtt
-from .pipeline import register, valid_after
+from .pipeline import register
 from .product import Product
 
 
-class _Lanes(wiring.Component):
-    """The same fixed pipeline in each lane. It stalls as one, and takes a beat every cycle."""
-
-    latency: int
-
-    def __init__(self, settings: dict[str, Any], lanes: int, operand: Any, result: int) -> None:
-        self.lanes = rules.in_range("lanes", lanes, 1, 512)
-        streams = {
-            "i": In(stream.Signature(data.ArrayLayout(operand, lanes))),
-            "o": Out(stream.Signature(data.ArrayLayout(result, lanes))),
-        }
-        super().__init__({**settings, **streams})
-
-    def lane(self, m: Module, operand: Any) -> Value:
-        raise NotImplementedError
-
-    def elaborate(self, platform: object) -> Any:
-        m = Module()
-        m.d.comb += self.i.ready.eq(self.o.ready | ~self.o.valid)
-        m.d.comb += self.o.valid.eq(valid_after(m, "valid", self.i.valid, self.latency))
-        results = []
-        for number, part in enumerate(self.i.payload):
-            m.submodules[f"lane{number}"] = lane = Module()
-            # A submodule that slices the whole beat would get all of it as a port.
-            operand = Signal(part.shape(), name=f"operand{number}")
-            m.d.comb += operand.eq(part)
-            results.append(self.lane(lane, operand))
-        m.d.comb += self.o.payload.eq(Cat(results))
-        return EnableInserter(self.i.ready)(m)
+def _operand(m: Module, number: int, part: Any) -> Any:
+    """A lane that sliced the whole beat would get all of it as a port."""
+    operand = Signal(part.shape(), name=f"operand{number}")
+    m.d.comb += operand.eq(part)
+    return operand
 
 
-class Mm(_Lanes):
+class Mm(Lanes):
     """The whole product a b 2^`shift`, which `Sbt` reduces. Latency 3 at 32 bits.
 
     a is any word, and b is below the modulus that `shift` belongs to.
@@ -59,12 +35,13 @@ class Mm(_Lanes):
         pair = data.StructLayout({"a": width, "b": width})
         super().__init__({"shift": In(range(width))}, lanes, pair, 2 * width)
 
-    def lane(self, m: Module, operand: Any) -> Value:
-        shifted = register(m, "b", (operand.b << self.shift)[: self.width])
-        return self._product.build(m, "product", register(m, "a", operand.a), shifted)
+    def _result(self, m: Module, lane: Module, number: int, part: Any) -> Value:
+        operand = _operand(m, number, part)
+        shifted = register(lane, "b", (operand.b << self.shift)[: self.width])
+        return self._product.build(lane, "product", register(lane, "a", operand.a), shifted)
 
 
-class Sbt(_Lanes):
+class Sbt(Lanes):
     """x mod q from x 2^`shift`, for x below q 2^width. Latency 8 at 32 bits.
 
     The settings are as for `modmul`.
@@ -76,8 +53,9 @@ class Sbt(_Lanes):
         self.latency = self.reducer.reduction_latency
         super().__init__(self.reducer.members, lanes, 2 * width, width)
 
-    def lane(self, m: Module, operand: Any) -> Value:
-        return self.reducer.reduce(m, self, operand, self.reducer.divisor(m, self))
+    def _result(self, m: Module, lane: Module, number: int, part: Any) -> Value:
+        product = _operand(m, number, part)
+        return self.reducer.reduce(lane, self, product, self.reducer.divisor(lane, self))
 
 
 class BorrowedReducer(Barrett):

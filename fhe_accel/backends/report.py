@@ -36,6 +36,13 @@ class Event(NamedTuple):
     within: tuple[tuple[str, int], ...] = ()
 
 
+def aligned(rows: Sequence[Sequence[str]], right: Sequence[bool]) -> list[str]:
+    """Each row as a line, with its columns set to the left or to the `right`."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    sides = [">" if is_right else "<" for is_right in right]
+    return ["  ".join(map("{:{}{}}".format, row, sides, widths)).rstrip() for row in rows]
+
+
 def positive(name: str, value: float) -> float:
     if not isinstance(value, int | float) or not 0 < value < math.inf:
         raise InputError(f"{name} must be a positive number, not {value!r}.")
@@ -124,12 +131,7 @@ class Report:
         return title + (f", {self.joules:.3g} J modelled at {self.watts:g} W" if self.watts else "")
 
     def __repr__(self) -> str:
-        rows = self._rows()
-        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        template = "  ".join(
-            f"{{:{'<' if i < 2 else '>'}{width}}}" for i, width in enumerate(widths)
-        )
-        return "\n".join([self._title(), *(template.format(*row).rstrip() for row in rows)])
+        return "\n".join([self._title(), *aligned(self._rows(), [False] * 2 + [True] * 4)])
 
     def _repr_html_(self) -> str:
         header, *rows = ([html.escape(cell) for cell in row] for row in self._rows())

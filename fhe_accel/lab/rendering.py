@@ -5,6 +5,7 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from ..backends.report import aligned
 from ..tables.output import render as render_csv
 
 FORMATS = ("table", "csv", "markdown", "latex", "json")
@@ -61,8 +62,4 @@ def render(rows: Sequence[Mapping[str, Any]], columns: Sequence[str], style: str
         lines = [[re.sub(r"([\\`*_\[\]<>|&])", r"\\\1", cell) for cell in line] for line in lines]
         lines.insert(1, ["--:" if right else "---" for right in numeric])
         return "".join(f"| {' | '.join(line)} |\n" for line in lines)
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    template = "  ".join(
-        f"{{:{'>' if right else '<'}{width}}}" for right, width in zip(numeric, widths, strict=True)
-    )
-    return "".join(template.format(*line).rstrip() + "\n" for line in lines)
+    return "".join(f"{line}\n" for line in aligned(lines, numeric))
