@@ -83,8 +83,8 @@ def _fhew(machine: Fhew) -> Cost:
     parameters, count = fhew.PRESETS["paper-std128-ap"], fhew_platform.PAPER.accumulators
     lwe = placeholder((count, 1, parameters.dimension + 1), np.uint32)
     keys = placeholder(accumulation.key_shape(parameters), np.uint32)
-    operands = parameters.gadget, lwe, keys, parameters.modulus, 1
-    circuit = machine._circuit(parameters.gadget, parameters.degree)
+    operands = parameters._gadget, lwe, keys, parameters.modulus, 1
+    circuit = machine._circuit(parameters._gadget, parameters.degree)
     return Cost(
         _cycles(machine, rotation.accumulate_ap, *operands) / count,
         fhew_multipliers(circuit.component),
@@ -124,7 +124,7 @@ def _shaper(machine: Shaper) -> Cost:
 
 def _nvme_tfhe(machine: NvmeTfhe) -> Cost:
     parameters = tfhe.PRESETS["paper-14bit"]
-    layout, count, degree = parameters.layout, parameters.dimension, parameters.degree
+    layout, count, degree = parameters._layout, parameters.dimension, parameters.degree
     cycles = _cycles(
         machine,
         torus.programmable_bootstrap,

@@ -33,7 +33,7 @@ def toy_keys(seed=1, **changes):
 def powered(folder, way="upper-half", size=1 << 24, swap=None, **memory):
     """The driver of a fresh drive."""
     nvme.BlobStore.format(folder / way, size, swap=swap, metadata=way, overwrite=True)
-    return nvme.Driver(folder / way, nvme.MainMemory(**memory))
+    return nvme.Driver(folder / way, memory=nvme.MainMemory(**memory))
 
 
 class Host:
@@ -55,12 +55,12 @@ class Host:
         return start
 
     def write_keys(self):
-        self.write(Kind.KEY, 1, self.keys.public.bootstrapping.keys)
-        self.write(Kind.KEY, 2, self.keys.public.bootstrapping.switching_key)
+        for identifier, words in nvme.key_words(self.keys.public).items():
+            self.write(Kind.KEY, identifier, words)
         return self
 
     def write_table(self, function, identifier=0):
-        words = [function(z) * self.parameters.step for z in range(-8, 8)]
+        words = [function(z) * self.parameters._step for z in range(-8, 8)]
         self.write(Kind.TV, identifier, block.test_vector(self.parameters, -8, words))
 
     def write_program(self, text):
@@ -78,8 +78,9 @@ class Host:
 
     def decrypt(self, content):
         """From -16 to 15."""
-        phase, step = int(self.keys.secret.phase(self.sample(content))), self.parameters.step
-        return ((phase + step // 2) // step + 16) % 32 - 16
+        return self.keys.secret.decrypt(
+            self.keys.public.adopt(self.sample(content), low=-16, high=15)
+        )
 
     def compute(self, identifier, value):
         """Compute-on-Write, and what it left on the SSD."""

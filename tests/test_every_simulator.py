@@ -9,14 +9,14 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 import pytest
-from fhew_support import TINY_RING, as_keys
+from fhew_support import TINY_RING
 from numpy.testing import assert_allclose
 from scheme_support import SMALL
 from support import SIMULATORS, require
 
 import fhe_accel as fa
 from fhe_accel.protocols import nvme, ppml, psi
-from fhe_accel.protocols.psi import lut, service
+from fhe_accel.protocols.psi import service
 from fhe_accel.protocols.workloads import Helr, Lstm, ResNet, ResNetWeights
 from fhe_accel.schemes import bfv, ckks, fhew, oprf, paillier, sharing, tfhe
 
@@ -67,9 +67,9 @@ def intersection(protocol):
 
 def lookup_intersection():
     options = {"preset": TINY_RING, "item_bits": 2, "allow_insecure": True, "seed": 1}
-    positions, report = lut.match_keys(as_keys([1, 2]), as_keys([2, 3]), **options)
-    assert positions == [0]
-    return report.transcript_sha256
+    result = psi.intersect([1, 2], [2, 3], protocol="lut", **options)
+    assert result.positions == [0]
+    return result.report.transcript_sha256
 
 
 def served_intersection():
@@ -85,8 +85,8 @@ def training():
     """Nor can this one's."""
     data = [[1.0], [-1.0]], [[0.5], [2.0]]
     settings = ppml.Settings(encryption=SMALL[paillier], epochs=1)
-    models = ppml.train(*data, [1, 0], settings).models
-    clear = ppml.train_in_the_clear(*data, [1, 0], settings)
+    models = ppml.train(*data, [1, 0], settings=settings).models
+    clear = ppml.train_in_the_clear(*data, [1, 0], settings=settings)
     assert_allclose(ppml.predict(models, *data), ppml.predict(clear, *data), atol=1e-3)
 
 

@@ -32,7 +32,7 @@ def _preset(row: str) -> str:
 
 
 def key_shape(parameters: fhew.Parameters) -> tuple[int, ...]:
-    return (*parameters.accumulation_shape, 2 * len(parameters.gadget), 2, 1, parameters.degree)
+    return (*parameters._accumulation_shape, 2 * len(parameters._gadget), 2, 1, parameters.degree)
 
 
 def accelerator() -> dict[tuple[str, str], Value]:
@@ -40,8 +40,8 @@ def accelerator() -> dict[tuple[str, str], Value]:
     for row, software in _PALISADE.items():
         parameters = fhew.PRESETS[_preset(row)]
         lwe = placeholder((count, 1, parameters.dimension + 1), np.uint32)
-        keys = placeholder(key_shape(parameters), parameters.lattice.basis.dtype)
-        program = partial(accumulate_ap, parameters.gadget, lwe, keys, parameters.modulus, 1)
+        keys = placeholder(key_shape(parameters), parameters._lattice.basis.dtype)
+        program = partial(accumulate_ap, parameters._gadget, lwe, keys, parameters.modulus, 1)
         total = modelled_microseconds(program) / count
         stream = 2 * parameters.degree / LANES / CLOCK_MHZ
         value = partial(Value, parameters={"preset": _preset(row)}, clock_mhz=CLOCK_MHZ)
@@ -59,11 +59,11 @@ def software() -> dict[tuple[str, str], Value]:
     cells = {}
     for row in _PRINTED:
         parameters = fhew.PRESETS[_preset(row)]
-        ring = fa.Ring(parameters.degree, parameters.lattice.basis.moduli)
+        ring = fa.Ring(parameters.degree, parameters._lattice.basis.moduli)
         keys = ring.random(_TIMED_COORDINATES, *key_shape(parameters)[1:-2], seed=1)
         shape = (PAPER.accumulators, 1, _TIMED_COORDINATES + 1)
         lwe = np.random.default_rng(1).integers(0, parameters.modulus, shape, np.uint32)
-        program = partial(accumulate_ap, parameters.gadget, lwe, keys, parameters.modulus, 1)
+        program = partial(accumulate_ap, parameters._gadget, lwe, keys, parameters.modulus, 1)
         share = _TIMED_COORDINATES * PAPER.accumulators / parameters.dimension
         cells[row, _OURS] = Value(
             measured_microseconds(program) / share,
@@ -83,7 +83,7 @@ def simulated_cycles() -> int:
         keys = fhew.keygen(fhew.PRESETS["paper-std128-ap"], seed=1, allow_insecure=True)
         x = keys.secret.encrypt(np.arange(count) % 2)
     with fa.use_backend("rtl", accelerator=PAPER, check=True) as run:
-        keys.public.bootstrapping.accumulate(x.parts)
+        keys.public._bootstrapping.accumulate(x._parts)
     return run.cycles
 
 

@@ -59,12 +59,12 @@ def _parameters(row: str) -> lut.Parameters:
 @cache
 def _unit_seconds() -> dict[str, float]:
     """Of one operation in a long batch."""
-    basis, x = RING.gadget.basis, shapes(_LONG_BATCH, 2)
-    own_keys = shapes(_LONG_BATCH, 2 * len(RING.gadget), 2)
+    basis, x = RING._gadget.basis, shapes(_LONG_BATCH, 2)
+    own_keys = shapes(_LONG_BATCH, 2 * len(RING._gadget), 2)
     programs: dict[str, Callable[[], object]] = {
         "substitution": program(SUBSTITUTION, _LONG_BATCH),
         "product": program(PRODUCT, _LONG_BATCH),
-        "product and transfer": partial(external_product, RING.gadget, x, own_keys),
+        "product and transfer": partial(external_product, RING._gadget, x, own_keys),
         "sum": partial(kernels.add, basis, x, x),
         "shift": partial(kernels.multiply, basis, x, x),
         "ntt": partial(kernels.ntt, basis, shapes(_LONG_BATCH)),
@@ -87,7 +87,7 @@ def sender_seconds(parameters: lut.Parameters) -> Seconds:
 
 
 def _modelled(row: str, ours: float, note: str) -> Value:
-    return Value(ours, "modelled", note, _parameters(row).fields(), CLOCK_MHZ)
+    return Value(ours, "modelled", note, _parameters(row)._fields(), CLOCK_MHZ)
 
 
 def times() -> dict[tuple[str, str], Value]:
@@ -127,7 +127,7 @@ def traffic() -> dict[tuple[str, str], Value]:
             (sum(map(len, replies)), "As sent: after the modulus switch."),
         )
         for column, (size, note) in zip(_TRAFFIC, sizes, strict=True):
-            cells[row, column] = Value(size / _MIB, "measured", note, parameters.fields(), seed=1)
+            cells[row, column] = Value(size / _MIB, "measured", note, parameters._fields(), seed=1)
     return cells
 
 

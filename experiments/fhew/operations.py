@@ -22,12 +22,12 @@ _IN_FLIGHT = 13
 
 def shapes(*batch: int) -> Array:
     """Polynomials of the PSI's ring that have no values."""
-    return placeholder((*batch, 1, RING.degree), RING.gadget.basis.dtype)
+    return placeholder((*batch, 1, RING.degree), RING._gadget.basis.dtype)
 
 
 def program(row: str, count: int, make: Callable[..., Array] = shapes) -> Callable[[], Array]:
     """The operation on so many ciphertexts under one key."""
-    gadget, x = RING.gadget, make(count, 2)
+    gadget, x = RING._gadget, make(count, 2)
     if row == SUBSTITUTION:
         return partial(substitution, gadget, x, RING.degree + 1, make(len(gadget), 2))
     return partial(external_product, gadget, x, make(2 * len(gadget), 2))
@@ -35,7 +35,7 @@ def program(row: str, count: int, make: Callable[..., Array] = shapes) -> Callab
 
 def times() -> dict[tuple[str, str], Value]:
     cells: dict[tuple[str, str], Value] = {}
-    uniform = partial(fa.Ring(RING.degree, RING.gadget.basis.moduli).random, seed=1)
+    uniform = partial(fa.Ring(RING.degree, RING._gadget.basis.moduli).random, seed=1)
     value = partial(Value, parameters={"preset": "paper-lut"}, size=f"{_IN_FLIGHT} ciphertexts")
     for row in _PRINTED:
         hardware = modelled_microseconds(program(row, _IN_FLIGHT)) / _IN_FLIGHT

@@ -26,7 +26,9 @@ def program_cycles(program: Sequence[Instruction], machine: NvmeTfhe = PAPER) ->
     keys = placeholder((n, 2 * PARAMETERS.digits, 2, 1, degree), np.uint64)
     switching_key = placeholder((degree, PARAMETERS.switching_digits, 1, n + 1), np.uint32)
     with fa.use_backend(machine._model()) as run:
-        run_program(PARAMETERS.layout, tuple(program), memory, 0, test_vectors, keys, switching_key)
+        run_program(
+            PARAMETERS._layout, tuple(program), memory, 0, test_vectors, keys, switching_key
+        )
     return run.cycles
 
 

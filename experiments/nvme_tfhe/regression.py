@@ -146,9 +146,9 @@ def _seconds(program: nvme.Program) -> float:
         places = [Register.of(number).identifier for number in registers_of(instruction)]
         code.append(Instruction(instruction.operation, *[*places, instruction.second][:2]))
     keys = KeySet(
-        dimension=PARAMETERS.dimension, degree=PARAMETERS.degree, layout=PARAMETERS.layout
+        dimension=PARAMETERS.dimension, degree=PARAMETERS.degree, layout=PARAMETERS._layout
     )
-    slots = 1 + max(register.identifier for register in program.registers)
+    slots = 1 + max(register.identifier for register in program._registers)
     with fa.use_backend(PAPER._model()) as run:
         run_program(
             keys.layout,

@@ -11,8 +11,8 @@ _REGISTERS = {"BKNTT": "GB", "KSK": "MB", "TLWE-CoR": "KB", "TLWE-CoW": "KB"}
 
 
 def sizes() -> Cells:
-    keys = PARAMETERS.key_sizes
-    counts = keys.bootstrapping, keys.switching, keys.ciphertext, keys.ciphertext
+    sample = PARAMETERS.key_sizes.ciphertext
+    counts = *PARAMETERS._expanded_bytes, sample, sample
     return {
         (row, _SIZE): Value(size / _UNITS[unit], "modelled", f"{size:,} bytes.", {"preset": PRESET})
         for (row, unit), size in zip(_REGISTERS.items(), counts, strict=True)

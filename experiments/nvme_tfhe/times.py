@@ -105,7 +105,7 @@ PRODUCT = (
 def _write_seconds() -> float:
     """The median time of a Compute-on-Write of one sample, whose program only returns it."""
     # A return reads no key, so those of a tiny ring will do.
-    keys = KeySet(dimension=PARAMETERS.dimension, degree=16, layout=PARAMETERS.layout)
+    keys = KeySet(dimension=PARAMETERS.dimension, degree=16, layout=PARAMETERS._layout)
     sample = nvme.Metadata(nvme.Kind.TLWE_COW, 0, 1, keys)
     code, seconds = nvme.encode(nvme.assemble("return r1")), []
     with tempfile.TemporaryDirectory() as folder, fa.use_backend("native"):
@@ -113,8 +113,8 @@ def _write_seconds() -> float:
         with nvme.BlobStore(path) as store:
             for part in (1, 2):
                 key = nvme.Metadata(nvme.Kind.KEY, 0, part, keys)
-                store.send(key, bytes(key.size))
-            store.send(nvme.Metadata(nvme.Kind.PRG, size=len(code)), code)
+                store._fill_register(key, bytes(key.size))
+            store._fill_register(nvme.Metadata(nvme.Kind.PRG, size=len(code)), code)
             for _ in range(11):
                 started = time.perf_counter()
                 store.driver.write(1024, bytes(sample.size), sample)
@@ -158,7 +158,7 @@ def one_cmux(machine: NvmeTfhe) -> Run:
     x = generator.integers(0, 2**32, (2, 1, degree), np.uint32)
     key = generator.integers(0, GOLDILOCKS, (1, 1, 2 * PARAMETERS.digits, 2, 1, degree), np.uint64)
     with fa.use_backend("rtl", accelerator=machine, check=True, trace=True) as run:
-        blind_rotate(PARAMETERS.layout.gadget, x, generator.integers(0, 2 * degree, 1), key)
+        blind_rotate(PARAMETERS._layout.gadget, x, generator.integers(0, 2 * degree, 1), key)
     return run
 
 

@@ -23,7 +23,7 @@ def _operations(parameters: ckks.Parameters) -> dict[str, Callable[[], object]]:
     """Each basic operation on fresh ciphertexts. PMult has no encoding and no rescale."""
     keys = ckks.keygen(parameters, seed=_SEED, rotations=[1], conjugate=False)
     x, y = (keys.secret.encrypt(np.linspace(-1, end, parameters.slots)) for end in (0, 1))
-    gadget, key = parameters.at(x.level).gadget, keys.public.relinearisation_key(x.level)
+    gadget, key = parameters._at(x.level).gadget, keys.public._relinearisation_key(x.level)
     return {
         "Modup": lambda: slots.mod_up(gadget, x.parts[1]),
         "Moddown": lambda: slots.rescale(gadget.extended, x.basis, key[0], 1),

@@ -70,9 +70,9 @@ def _keys(bits: int) -> paillier.Keys:
 
 def _programs(keys: paillier.Keys, count: int) -> dict[str, Callable[[], object]]:
     """Each function on `count` values of 64 bits, by the public interface where it has one."""
-    words, n = np.full(count, 2**64 - 1, np.uint64), keys.public.modulus
+    words, n = np.full(count, 2**64 - 1, np.uint64), keys.public._modulus
     x = keys.secret.encrypt(words)
-    numbers = x.digits[:, 0]
+    numbers = x._digits[:, 0]
 
     def triples() -> object:
         offer, finish = sharing.offer_triple(keys.secret, (count,))
@@ -88,7 +88,7 @@ def _programs(keys: paillier.Keys, count: int) -> dict[str, Callable[[], object]
         "PCMult": lambda: x * words,
         "S2H": lambda: sharing.s2h(keys.secret.encrypt(words), words),
         # Section 3.5's values: sums of 2^12 products of two shares.
-        "H2S": lambda: sharing.h2s_open(keys.secret, sharing.h2s_mask(x.declare(2**140 - 1))[0]),
+        "H2S": lambda: sharing.h2s_open(keys.secret, sharing.h2s_mask(x.within(2**140 - 1))[0]),
         "TriGen": triples,
     }
 
@@ -97,8 +97,8 @@ def _programs(keys: paillier.Keys, count: int) -> dict[str, Callable[[], object]
 def instruction_cycles(width: int, kernel: str, bits: int) -> float:
     """One item's share of the Paillier unit's simulated cycles, on one full engine."""
     key = _keys(width).secret
-    x = key.encrypt(range(STAGES)).digits
-    n, a, b = key.public.modulus, x[:, 0], x[:, 1]
+    x = key.encrypt(range(STAGES))._digits
+    n, a, b = key.public._modulus, x[:, 0], x[:, 1]
     operands: dict[str, tuple[Any, ...]] = {
         "wide_multiply": (n, a, b, constant(0, len(n))),
         "wide_reduce": (n, a, b),
@@ -107,8 +107,8 @@ def instruction_cycles(width: int, kernel: str, bits: int) -> float:
         "paillier_add_plain": (n, x, a),
         "paillier_shift": (n, x, bits),
         "paillier_multiply": (n, x, a, bits),
-        "paillier_encrypt_crt": (key.rows, a, b, bits),
-        "paillier_decrypt": (key.rows, x, bits),
+        "paillier_encrypt_crt": (key._rows, a, b, bits),
+        "paillier_decrypt": (key._rows, x, bits),
     }
     machine = Shaper(width=width)._machine("rtl")
     with fa.use_backend(machine):

@@ -16,7 +16,8 @@ from fhe_accel.lab.reproduction import Experiment, Printed, Table, Value
 from fhe_accel.protocols import ppml
 from fhe_accel.protocols.dialogue import Transcript, run_both
 from fhe_accel.protocols.ppml.caesar import FRACTION_BITS, Party
-from fhe_accel.schemes import paillier, sharing
+from fhe_accel.schemes import paillier
+from fhe_accel.schemes.sharing.conversion import bucket_bits
 from fhe_accel.tables.dataset import Dataset
 
 from .counting import Counting
@@ -71,7 +72,7 @@ def _minutes(bits: int, samples: int) -> Value:
         "key_bits": bits,
         "batches": batches,
         "computing_minutes": [batches * batch.seconds_of(party) / 60 for party in (0, 1)],
-        "sending_minutes": [batches * link.sending_seconds(size) / 60 for size in sizes],
+        "sending_minutes": [batches * link._sending_seconds(size) / 60 for size in sizes],
     }
     size = "One batch of the paper's shape, with a SHAPER for each party and no host time"
     return Value(
@@ -155,13 +156,13 @@ DESIGNS = {
     "Sparse and packed, 1 engine": (True, True, 1),
     "Sparse and packed": (True, True, 14),
 }
-FIGURE_LINK = ppml.Link(mbit_per_second=50)
+FIGURE_LINK = ppml.Link(mbps=50)
 
 
 def design_point(is_sparse: bool, is_packed: bool, engines: int) -> tuple[float, float]:
     """Seconds of computing and of sending for a gradient: Figure 2 on 70,000 rows of a batch."""
     encryption, rows = paillier.PRESETS["paper-n2048"], FEATURES[0]
-    bits, width = encryption.bits, sharing.bucket_bits(2**140 - 1)
+    bits, width = encryption.bits, bucket_bits(2**140 - 1)
     entries = rows * BATCH * (DENSITY if is_sparse else 1)
     results = math.ceil(rows / encryption.buckets(width)) if is_packed else rows
     work = [
@@ -177,7 +178,7 @@ def design_point(is_sparse: bool, is_packed: bool, engines: int) -> tuple[float,
     products = sum(count * passes(operation, e, sizes.window) for count, operation, e in work)
     sent = (BATCH + results) * encryption.key_sizes.ciphertext
     seconds = products * sizes.step_cycles / sizes.threads / Shaper.paper_clock_mhz / 1e6
-    return seconds, FIGURE_LINK.sending_seconds(sent)
+    return seconds, FIGURE_LINK._sending_seconds(sent)
 
 
 _AXES = "Computation", "Communication", "Both, overlapped"

@@ -101,7 +101,7 @@ class Run:
             ours,
             "modelled",
             " ".join([*notes, *[own] * is_relevant]),
-            self.parameters.shape(),
+            self.parameters._shape(),
             clock_mhz=platform.clock_mhz if platform.machine else None,
             size="at most two queries, on 2,048 items a side",
             seed=0,

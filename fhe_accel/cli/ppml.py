@@ -131,8 +131,8 @@ def train(
     listen: Listen = None,
     connect: Connect = None,
     timeout: Timeout = 600,
-    link_mbit: Annotated[float, Option(help="The modelled link's Mbit/s each way.")] = 40,
-    link_ms: Annotated[float, Option(help="The modelled link's delay one way.")] = 40,
+    mbps: Annotated[float, Option(help="The modelled link's Mbit/s each way.")] = 40,
+    latency_ms: Annotated[float, Option(help="The modelled link's delay one way.")] = 40,
     no_header: NoHeader = False,
     separator: Separator = None,
     encoding: Encoding = None,
@@ -161,7 +161,7 @@ def train(
         learning_rate=learning_rate,
         l2=l2,
     )
-    link = ppml.Link(mbit_per_second=link_mbit, latency_ms=link_ms)
+    link = ppml.Link(mbps=mbps, latency_ms=latency_ms)
     labels = [None, label or "label"] if is_local else [label]
     choices = [
         {"label": name, "identifier": identifier, "ignored": ignore or ()} for name in labels
@@ -208,7 +208,7 @@ def train(
     )
     if is_local:
         say(
-            f"Modelled on two machines at {link_mbit:g} Mbit/s and {link_ms:g} ms: "
+            f"Modelled on two machines at {mbps:g} Mbit/s and {latency_ms:g} ms: "
             f"{figures['link_seconds']:.1f} s."
         )
     if backend.startswith("rtl"):
@@ -216,7 +216,7 @@ def train(
         say(repr(run.report()))
     if report is not None:
         deliver(
-            json.dumps({"backend": backend, **settings.fields(), **figures}, indent=2) + "\n",
+            json.dumps({"backend": backend, **settings._fields(), **figures}, indent=2) + "\n",
             report,
         )
 

@@ -93,16 +93,16 @@ def run_over(connection: Connection, party: Steps[T]) -> T:
 class Link:
     """A link with this rate in each direction and this delay one way: by default, SHAPER's."""
 
-    mbit_per_second: float = 40.0
+    mbps: float = 40.0
     latency_ms: float = 40.0
 
     def __post_init__(self) -> None:
-        positive("The link's rate", self.mbit_per_second)
+        positive("The link's rate", self.mbps)
         if not 0 <= self.latency_ms < float("inf"):
             raise InputError(f"The link's latency cannot be {self.latency_ms}.")
 
-    def sending_seconds(self, size: int) -> float:
-        return 8 * size / self.mbit_per_second / 1e6
+    def _sending_seconds(self, size: int) -> float:
+        return 8 * size / self.mbps / 1e6
 
     def seconds(self, transcript: Transcript, *, overlap: bool = True) -> float:
         """The modelled time from end to end, with each party on a machine of its own.
@@ -113,7 +113,7 @@ class Link:
         for party, seconds, sent, received in transcript.turns:
             now[party] = max(now[party], arrivals[party].popleft() if received else 0) + seconds
             if sent is not None:
-                free[party] = max(free[party], now[party]) + self.sending_seconds(sent)
+                free[party] = max(free[party], now[party]) + self._sending_seconds(sent)
                 arrivals[1 - party].append(free[party] + self.latency_ms / 1e3)
                 now[party] = now[party] if overlap else free[party]
         return max(now)

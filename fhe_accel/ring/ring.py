@@ -73,20 +73,20 @@ class Ring:
 
     def ntt(self, a: Any) -> Array:
         """The values of `a` at the roots of X^N + 1, in bit-reversed order (`kernels.ntt`)."""
-        return kernels.ntt(self._primes(), self.checked(a))
+        return kernels.ntt(self._primes(), self._checked(a))
 
     def intt(self, a: Any) -> Array:
-        return kernels.intt(self._primes(), self.checked(a))
+        return kernels.intt(self._primes(), self._checked(a))
 
     def add(self, a: Any, b: Any) -> Array:
-        return kernels.add(self.basis, self.checked(a), self.checked(b))
+        return kernels.add(self.basis, self._checked(a), self._checked(b))
 
     def subtract(self, a: Any, b: Any) -> Array:
-        return kernels.subtract(self.basis, self.checked(a), self.checked(b))
+        return kernels.subtract(self.basis, self._checked(a), self._checked(b))
 
     def multiply_pointwise(self, a: Any, b: Any) -> Array:
         """The product entry by entry, which is the ring product of two transforms."""
-        return kernels.multiply(self.basis, self.checked(a), self.checked(b))
+        return kernels.multiply(self.basis, self._checked(a), self._checked(b))
 
     def multiply(self, a: Any, b: Any) -> Array:
         """The negacyclic product of two polynomials, coefficients in and out."""
@@ -96,7 +96,7 @@ class Ring:
         """a(X^g) for an odd `g`, coefficients in and out."""
         if integer("The exponent", g) % 2 == 0:
             raise InputError(f"An automorphism needs an odd exponent, not {g}.")
-        return kernels.automorphism(self.basis, self.checked(a), int(g) % (2 * self.degree))
+        return kernels.automorphism(self.basis, self._checked(a), int(g) % (2 * self.degree))
 
     def random(self, *batch: int, seed: int | None = None) -> Array:
         """Uniform polynomials, of shape `[*batch, limb, coefficient]`."""
@@ -112,7 +112,7 @@ class Ring:
 
     def to_integers(self, a: Any) -> Array:
         """The coefficients as Python integers in (-Q/2, Q/2]."""
-        return centred_integers(self.basis, self.checked(a))
+        return centred_integers(self.basis, self._checked(a))
 
     def _primes(self) -> Basis:
         for q in self.moduli:
@@ -122,7 +122,7 @@ class Ring:
                 )
         return self.basis
 
-    def checked(self, polynomial: Any) -> Array:
+    def _checked(self, polynomial: Any) -> Array:
         """The polynomial in the ring's `dtype`, refused if its shape or range is wrong."""
         values = integer_array(polynomial, "A polynomial")
         if values.shape[-2:] != (len(self.moduli), self.degree):

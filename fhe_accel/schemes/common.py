@@ -4,6 +4,8 @@ import hashlib
 import json
 import math
 import os
+from collections.abc import Callable
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, ClassVar, Generic, Self, TypeVar
 
@@ -22,23 +24,53 @@ _MAX_AXES = 56
 _MAX_ENTRIES = 1 << 40
 
 
+@dataclass(frozen=True, kw_only=True)
+class KeySizes:
+    """Bytes as stored, headers aside, and 0 for a key that the scheme does not have.
+
+    In memory a lattice key is at least twice as large, since its masks are stored as a seed.
+    """
+
+    secret: int
+    encryption: int
+    relinearisation: int = 0
+    #: Each key for a rotation, `swap_rows` or `conjugate`.
+    rotation: int = 0
+    #: All the keys that a bootstrap needs.
+    bootstrapping: int = 0
+    #: A fresh one from the public key: of all the slots, or else of one value.
+    ciphertext: int
+
+    @property
+    def public(self) -> int:
+        """The whole public key, without any `rotation` key."""
+        return self.encryption + self.relinearisation + self.bootstrapping
+
+
 class StoredParameters:
-    def fields(self) -> dict[str, Any]:
+    def _fields(self) -> dict[str, Any]:
         """What a container stores of these parameters."""
         raise NotImplementedError
 
     @classmethod
-    def read(cls, reader: Reader, *, allow_insecure: bool) -> Self:
+    def _read(cls, reader: Reader, *, allow_insecure: bool) -> Self:
         raise NotImplementedError
 
     def _defining(self) -> dict[str, Any]:
         """The fields in which two sets must agree for their keys to be interchangeable."""
-        return self.fields()
+        return self._fields()
 
-    def require_equal(self, other: "StoredParameters") -> None:
+    def _require_equal(self, other: "StoredParameters") -> None:
         for name, ours in self._defining().items():
             if ours != (theirs := other._defining()[name]):
                 raise MismatchError(f"The parameters differ: {name} is {ours} against {theirs}.")
+
+
+def paper_set(kind: Callable[..., P], **fields: Any) -> P:
+    """A preset that is not known to be secure. It can be studied, but `keygen` needs permission."""
+    parameters = kind(**fields, allow_insecure=True)
+    vars(parameters)["allow_insecure"] = False
+    return parameters
 
 
 class Randomness:
@@ -61,9 +93,9 @@ class Randomness:
 
 
 class StoredKey(Generic[P]):
-    KIND: ClassVar[str]
-    PARAMETERS: ClassVar[Any]
-    IS_SECRET: ClassVar[bool] = False
+    _KIND: ClassVar[str]
+    _PARAMETERS: ClassVar[Any]
+    _IS_SECRET: ClassVar[bool] = False
     parameters: P
 
     def _write(self, writer: Writer) -> Writer:
@@ -74,21 +106,24 @@ class StoredKey(Generic[P]):
         raise NotImplementedError
 
     def to_bytes(self) -> bytes:
-        return self._write(Writer(self.KIND, **self.parameters.fields())).to_bytes()
+        """What `save` writes."""
+        return self._write(Writer(self._KIND, **self.parameters._fields())).to_bytes()
 
     def save(self, path: files.PathLike) -> None:
         """Write the key atomically. Only its owner can read a secret key's file."""
-        files.write_bytes(path, self.to_bytes(), secret=self.IS_SECRET)
+        files.write_bytes(path, self.to_bytes(), secret=self._IS_SECRET)
 
     @classmethod
     def from_bytes(cls, content: bytes, *, allow_insecure: bool = False) -> Self:
-        reader = Reader(content, cls.KIND)
-        return cls._read(reader, cls.PARAMETERS.read(reader, allow_insecure=allow_insecure))
+        """As `load`, from what `to_bytes` gave."""
+        reader = Reader(content, cls._KIND)
+        return cls._read(reader, cls._PARAMETERS._read(reader, allow_insecure=allow_insecure))
 
     @classmethod
     def load(cls, path: files.PathLike, *, allow_insecure: bool = False) -> Self:
-        reader = Reader.load(path, cls.KIND)
-        return cls._read(reader, cls.PARAMETERS.read(reader, allow_insecure=allow_insecure))
+        """A saved key. Insecure parameters need `allow_insecure` again."""
+        reader = Reader.load(path, cls._KIND)
+        return cls._read(reader, cls._PARAMETERS._read(reader, allow_insecure=allow_insecure))
 
 
 class PublicIdentity:
@@ -106,21 +141,41 @@ class PublicIdentity:
         """A fingerprint, which every ciphertext under this key carries."""
         return hashlib.sha256(self._distinctive()).hexdigest()[:16]
 
-    def require_identity(self, identity: str) -> None:
+    def _require_identity(self, identity: str) -> None:
         if identity != self.identity:
             raise MismatchError(f"The keys differ: {self.identity} against {identity:.32}.")
 
-    def require_same(self, other: "PublicIdentity") -> None:
+    def _require_same(self, other: "PublicIdentity") -> None:
         if other is not self:
-            self.parameters.require_equal(other.parameters)
-            self.require_identity(other.identity)
+            self.parameters._require_equal(other.parameters)
+            self._require_identity(other.identity)
+
+
+class StoredSecret(StoredKey[P]):
+    """For a secret key, which carries its public key."""
+
+    _IS_SECRET = True
+    public: PublicIdentity
+
+    def __repr__(self) -> str:
+        return f"<{self._KIND} of public key {self.public.identity}>"
+
+    def _require_own(self, x: Any, *kinds: Any) -> None:
+        if not isinstance(x, kinds):
+            raise InputError(f"Expected a {kinds[0]._KIND}, not a {type(x).__name__}.")
+        self.public._require_same(x.key)
 
 
 class StoredCiphertext(Generic[K]):
     """For a ciphertext that has a public `key` and a `shape`. It is stored with neither key."""
 
-    KIND: ClassVar[str]
-    PARAMETERS: ClassVar[Any]
+    _KIND: ClassVar[str]
+    _PARAMETERS: ClassVar[Any]
+
+    __array_ufunc__ = None  # So that `array + ciphertext` comes here, not to NumPy.
+
+    def __bool__(self) -> bool:
+        raise InputError("A ciphertext has no truth value. Decrypt it first.")
 
     def _write(self, writer: Writer) -> Writer:
         raise NotImplementedError
@@ -130,31 +185,37 @@ class StoredCiphertext(Generic[K]):
         raise NotImplementedError
 
     def to_bytes(self: Any) -> bytes:
+        """What `save` writes."""
         writer = Writer(
-            self.KIND, **self.key.parameters.fields(), key=self.key.identity, shape=list(self.shape)
+            self._KIND,
+            **self.key.parameters._fields(),
+            key=self.key.identity,
+            shape=list(self.shape),
         )
         content: bytes = self._write(writer).to_bytes()
         return content
 
     def save(self, path: files.PathLike) -> None:
+        """Write the ciphertext atomically."""
         files.write_bytes(path, self.to_bytes())
 
     @classmethod
     def from_bytes(cls, content: bytes, key: K) -> Self:
-        return cls._under(Reader(content, cls.KIND), key)
+        """As `load`, from what `to_bytes` gave."""
+        return cls._under(Reader(content, cls._KIND), key)
 
     @classmethod
     def load(cls, path: files.PathLike, key: K) -> Self:
         """A saved ciphertext. `key` is the public key that it was made under."""
-        return cls._under(Reader.load(path, cls.KIND), key)
+        return cls._under(Reader.load(path, cls._KIND), key)
 
     @classmethod
     def _under(cls, reader: Reader, key: K) -> Self:
         key = getattr(key, "public", key)
-        if not isinstance(key, PublicIdentity) or not isinstance(key.parameters, cls.PARAMETERS):
-            raise InputError(f"A {cls.KIND} is loaded under its own key, not {key!r:.60}.")
-        key.parameters.require_equal(cls.PARAMETERS.read(reader, allow_insecure=True))
-        key.require_identity(reader.field("key", str))
+        if not isinstance(key, PublicIdentity) or not isinstance(key.parameters, cls._PARAMETERS):
+            raise InputError(f"A {cls._KIND} is loaded under its own key, not {key!r:.60}.")
+        key.parameters._require_equal(cls._PARAMETERS._read(reader, allow_insecure=True))
+        key._require_identity(reader.field("key", str))
         return cls._read(reader, key, read_shape(reader))
 
 
@@ -164,6 +225,11 @@ def sixteenths(value: float) -> int:
     The slack keeps what was loaded, which lies on a step, from climbing when it is saved again.
     """
     return math.ceil(16 * math.log2(value) - 1e-6)
+
+
+def polynomial_bytes(basis: kernels.Basis, degree: int) -> int:
+    """As stored."""
+    return sum(q.bit_length() for q in basis) * degree // 8
 
 
 def read_shape(reader: Reader) -> tuple[int, ...]:

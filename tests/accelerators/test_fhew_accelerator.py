@@ -22,7 +22,7 @@ from fhe_accel.hdl.axi import setting_addresses
 from fhe_accel.hdl.fhew.shell import Shell
 from fhe_accel.kernels.gadget import Gadget, external_product, substitution
 from fhe_accel.kernels.rotation import accumulate_ap, accumulate_ginx, blind_rotate
-from fhe_accel.protocols.psi import lut
+from fhe_accel.protocols import psi
 from fhe_accel.schemes import fhew
 
 RING = fa.Ring(32, fa.ntt_primes(32, [27]))
@@ -76,11 +76,13 @@ def test_gates_run_on_the_accelerator(accumulator):
 
 def test_a_lookup_psi_runs_on_the_accelerator():
     sets = as_keys([5, 77, 100, 31]), as_keys([100, 6])
-    options = {"preset": TINY_RING, "allow_insecure": True, "seed": 1}
+    options = {"protocol": "lut", "preset": TINY_RING, "allow_insecure": True, "seed": 1}
     with fa.use_backend("rtl", accelerator="fhew", check=True) as run:
-        positions, report = lut.match_keys(*sets, **options)
-    assert positions == [0]
-    assert report.transcript_sha256 == lut.match_keys(*sets, **options)[1].transcript_sha256
+        result = psi.intersect(*sets, **options)
+    assert result.positions == [0]
+    assert (
+        result.report.transcript_sha256 == psi.intersect(*sets, **options).report.transcript_sha256
+    )
     # The receiver's key generation, and the replies' modulus switch.
     assert run.host_kernels == ["automorphism", "round_to_modulus"]
     on_top = {event.kernel for event in run.report().events if event.unit == "fhew"}
@@ -156,7 +158,7 @@ def test_four_chains_give_the_same_bits():
 def test_the_papers_two_configurations_have_equal_throughput_in_the_model():
     parameters = fhew.PRESETS["paper-std192"]
     keys = np.broadcast_to(np.uint64(0), (20, 2, 23, 6, 2, 1, 2048))
-    trace = lab.dry_run(accumulate_ap, parameters.gadget, masks(12, 21), keys, 512, 1)
+    trace = lab.dry_run(accumulate_ap, parameters._gadget, masks(12, 21), keys, 512, 1)
     cycles = [lab.model(trace, accelerator=Fhew.paper(symmetric=s)).cycles for s in (False, True)]
     assert cycles[1] == pytest.approx(cycles[0], rel=0.02)
     assert 1 < cycles[0] / (12 * 40 * 6 * 512) < 1.04
@@ -166,13 +168,13 @@ def test_a_ring_that_does_not_fit_is_refused():
     x = np.zeros((2, 4, 32), np.uint32)
     with pytest.raises(fa.ParameterError, match=r"has 4 prime.*use the preset paper-lut"):
         with fa.use_backend(Fhew()._model()):
-            external_product(FLOODED_RING.gadget, x, np.zeros((16, *x.shape), np.uint32))
+            external_product(FLOODED_RING._gadget, x, np.zeros((16, *x.shape), np.uint32))
     with pytest.raises(fa.ParameterError, match="degree from 1024 to 2048"):
         Fhew.paper()._circuit(GADGET, 32)
     with pytest.raises(fa.ParameterError, match="width must be an integer from 12 to 54"):
         Fhew(width=55)
     for parameters in fhew.PRESETS.values():
-        assert Fhew()._circuit(parameters.gadget, parameters.degree).parameters["degree"] == 2048
+        assert Fhew()._circuit(parameters._gadget, parameters.degree).parameters["degree"] == 2048
 
 
 def test_instructions_and_status_go_over_axi_lite(tmp_path, monkeypatch):

@@ -2,7 +2,6 @@
 
 import numpy as np
 import pytest
-from fhew_support import as_keys
 
 import fhe_accel as fa
 from fhe_accel import lab
@@ -10,6 +9,7 @@ from fhe_accel.accelerators.fhew import Fhew
 from fhe_accel.experiments.fhew import accumulation, area
 from fhe_accel.kernels.gadget import external_product, substitution
 from fhe_accel.kernels.rotation import accumulate_ap
+from fhe_accel.protocols import psi
 from fhe_accel.protocols.psi import lut
 from fhe_accel.schemes import fhew
 
@@ -37,7 +37,7 @@ def on_the_papers_machine(program, machine=PAPER):
 
 @pytest.mark.parametrize("operation", ["product", "substitution"])
 def test_the_operations_of_table_3_take_the_modelled_cycles(operation):
-    gadget = lut.PRESETS["paper-lut"].gadget
+    gadget = lut.PRESETS["paper-lut"]._gadget
     ring = fa.Ring(2048, gadget.basis.moduli)
     x, key = ring.random(13, 2, seed=1), ring.random(12, 2, seed=2)
     if operation == "product":
@@ -49,7 +49,7 @@ def test_the_operations_of_table_3_take_the_modelled_cycles(operation):
 def test_a_lookup_psi_on_the_papers_ring():
     def program():
         options = {"preset": "paper-lut", "allow_insecure": True, "seed": 1}
-        return lut.match_keys(as_keys([1, 4, 6]), as_keys([6, 3]), **options)[0]
+        return psi.intersect([1, 4, 6], [6, 3], protocol="lut", **options).positions
 
     assert on_the_papers_machine(program) == [0]
 
@@ -58,16 +58,16 @@ def test_a_ginx_accumulation_on_the_std128_ring():
     short = fhew.Parameters(dimension=8, allow_insecure=True)
     keys = fhew.keygen(short, seed=1)
     x = keys.secret.encrypt(np.arange(12) % 2)
-    on_the_papers_machine(lambda: keys.public.bootstrapping.accumulate(x.parts))
+    on_the_papers_machine(lambda: keys.public._bootstrapping.accumulate(x._parts))
 
 
 def test_the_tuned_machine_accumulates_as_modelled_on_the_std128_ap_ring():
     parameters = fhew.PRESETS["paper-std128-ap"]
-    ring = fa.Ring(parameters.degree, parameters.lattice.basis.moduli)
+    ring = fa.Ring(parameters.degree, parameters._lattice.basis.moduli)
     keys = ring.random(8, *accumulation.key_shape(parameters)[1:-2], seed=1)
     lwe = np.random.default_rng(1).integers(0, parameters.modulus, (12, 1, 9), np.uint32)
     on_the_papers_machine(
-        lambda: accumulate_ap(parameters.gadget, lwe, keys, parameters.modulus, 1), Fhew.tuned()
+        lambda: accumulate_ap(parameters._gadget, lwe, keys, parameters.modulus, 1), Fhew.tuned()
     )
 
 

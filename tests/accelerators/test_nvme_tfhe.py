@@ -171,7 +171,7 @@ def test_its_name_takes_every_preset(preset):
     p = tfhe.PRESETS[preset]
     with fa.use_backend(NvmeTfhe()._model()) as run:
         programmable_bootstrap(
-            p.layout,
+            p._layout,
             placeholder((1, p.dimension + 1), np.uint32),
             placeholder((2, 1, p.degree), np.uint32),
             placeholder((p.dimension, 2 * p.digits, 2, 1, p.degree), np.uint64),

@@ -34,7 +34,7 @@ def test_a_bootstrap_of_four_cmuxes_follows_the_model(name):
     )
     keys = generator.integers(0, GOLDILOCKS, (n, 2 * PARAMETERS.digits, 2, 1, degree), np.uint64)
     with fa.use_backend("rtl", accelerator=MACHINES[name], check=True, trace=True) as run:
-        programmable_bootstrap(PARAMETERS.layout, x, vector, keys, switching_key)
+        programmable_bootstrap(PARAMETERS._layout, x, vector, keys, switching_key)
     print(f"{name}: {run.cycles:,} cycles")
     assert lab.model(run.trace, accelerator=MACHINES[name]).cycles == run.cycles
 
@@ -50,7 +50,7 @@ def test_the_whole_key_switch_follows_the_model():
         0, 2**32, (degree, PARAMETERS.switching_digits, 1, 1, length), np.uint32
     )
     with fa.use_backend("rtl", accelerator=NvmeTfhe.paper(), check=True, trace=True) as run:
-        lwe_key_switch(PARAMETERS.layout.switching, x, key)
+        lwe_key_switch(PARAMETERS._layout.switching, x, key)
     print(f"key switch: {run.cycles:,} cycles")
     assert run.host_kernels == []
     assert lab.model(run.trace, accelerator=NvmeTfhe.paper()).cycles == run.cycles

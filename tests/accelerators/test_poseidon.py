@@ -27,8 +27,8 @@ def make_keys(degree, levels, **options):
 def basic_operations(keys):
     with fa.use_backend("native"):
         x, y = (keys.public.encrypt(np.arange(4) / scale) for scale in (3, 2j))
-    gadget = x.parameters.at(x.level).gadget
-    key = keys.public.relinearisation_key(x.level)
+    gadget = x.parameters._at(x.level).gadget
+    key = keys.public._relinearisation_key(x.level)
     return {
         "HAdd": lambda: (x + y).parts,
         "PMult": lambda: (x * [1.5, 2, 3, 4]).parts,

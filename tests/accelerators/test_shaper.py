@@ -106,7 +106,7 @@ def test_what_it_cannot_do_is_named():
         n = wide.constant(2**255 - 19, 4)
         with fa.use_backend("rtl", accelerator=Shaper(width=256)):
             with pytest.raises(fa.ParameterError, match="exactly 256 bits, not 255"):
-                kernels.paillier_add(n, x.digits, x.digits)
+                kernels.paillier_add(n, x._digits, x._digits)
     assert run.host_kernels == ["paillier_negate"]
     with pytest.raises(fa.ParameterError, match="power of two"):
         Shaper(integer_engines=3)

@@ -19,7 +19,7 @@ SIZES = SHAPER._circuit().component.sizes
 def test_shares_pass_through_paillier_without_leaving_the_chip():
     """Dec(Enc(x) k + Enc(x) + r), where r comes from the generator, with all of Table 1."""
     keys = paillier.keygen(paillier.Parameters(bits=256, allow_insecure=True), seed=1)
-    table = table_task(SIZES, keys.secret.rows).inputs()
+    table = table_task(SIZES, keys.secret._rows).inputs()
     source = f"""
         host table {len(table) // 4}
         host key 64
@@ -58,7 +58,7 @@ def test_shares_pass_through_paillier_without_leaving_the_chip():
         DM.st 2, result_copy, result
     """
     x, k = np.uint64([2**64 - 1, 0, 5, 6, 7, 2**63, 9, 10]), np.uint64([255, 3, 0, 1, 2, 77, 0, 0])
-    inputs = {"table": table, "key": arrange(SIZES, from_words(keys.secret.rows))}
+    inputs = {"table": table, "key": arrange(SIZES, from_words(keys.secret._rows))}
     outcome = SHAPER.run(source, inputs | {"numbers": np.concatenate([x, k])})
     r = np.frombuffer(hashlib.shake_256((42).to_bytes(32, "little")).digest(64), "<u8")
     expected = x * k + x + r

@@ -124,7 +124,7 @@ def test_a_bad_row_is_named(cli, change, cause):
         (["a.csv", "b.csv", "--key-bits", 1024], "below 2048"),
         (["a.csv", "b.csv", "--label", "y"], "no column 'y'"),
         (["a.csv", "b.csv", "--report", "a.csv"], "would overwrite"),
-        (["a.csv", "b.csv", "--link-mbit", 0], "positive"),
+        (["a.csv", "b.csv", "--mbps", 0], "positive"),
         (["a.csv", "--connect", "nowhere"], "HOST:PORT"),
     ],
 )

@@ -65,7 +65,7 @@ def main(folder):
         drives(folder, scratch, schemes(folder))
         (scratch / "ids.csv").write_text("id,note\nada,first\nalan,second\n")
         service.prepare(
-            scratch / "ids.csv", folder / "psi", columns=["id"], label="note", query_size=4
+            scratch / "ids.csv", folder / "psi", column="id", label="note", query_size=4
         )
     with service.Server(folder / "psi") as server, service.Client(server.address) as client:
         client.intersect(["ada", "alan", "grace"])

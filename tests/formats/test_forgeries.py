@@ -90,7 +90,7 @@ def test_a_forged_file(name, tmp_path):
     "forged", range(6), ids=["offer", "request", "response", "keys", "query", "reply"]
 )
 def test_a_forged_psi_message(forged):
-    parameters = psi.choose_parameters(40, 2, encryption=TINY_PSI, allow_insecure=True)
+    parameters = psi.choose_parameters(40, 2, preset=TINY_PSI, allow_insecure=True)
     sender, faults = psi.Sender([b"%d" % i for i in range(40)], parameters, seed=1), []
 
     def run(carry):

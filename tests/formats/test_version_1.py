@@ -60,7 +60,7 @@ def test_a_drive_runs_its_own_program_and_one_from_a_file(way, tmp_path):
 def test_a_database_answers_and_takes_an_update(tmp_path):
     folder = shutil.copytree(FOLDER / "psi", tmp_path / "psi")
     (tmp_path / "more.csv").write_text("id,note\ngrace,third\n")
-    for spent, labels in [(3, [b"second"]), (6, [b"third", b"second"])]:
+    for spent, labels in [(3, ["second"]), (6, ["third", "second"])]:
         with service.Server(folder) as server, service.Client(server.address) as client:
             assert client.items_left == server.limits.client_items - spent
             assert client.intersect(["grace", "alan", "edsger"]).labels == labels

@@ -78,7 +78,7 @@ def test_every_window_size_of_the_native_power(ones):
 @pytest.mark.parametrize("bits", [64, 130, 256])
 def test_each_composite_and_its_definition_give_the_textbook_number(backend, bits):
     keys = paillier.keygen(paillier.Parameters(bits=bits, allow_insecure=True), seed=bits)
-    (p, q), n, key, half = keys.secret.primes(), keys.public.n, keys.secret.rows, bits // 2
+    (p, q), n, key, half = keys.secret.primes(), keys.public.n, keys.secret._rows, bits // 2
     # The paper's decryption branches on whether p divides the plaintext.
     plaintexts = [0, 1, p, 2 * p, q, n - 1, n // 3]
     exponents = [0, 1, 2**half - 1, 2**half, 12345, q, 2**192 - 1]
@@ -89,7 +89,7 @@ def test_each_composite_and_its_definition_give_the_textbook_number(backend, bit
     ]
     x = digits(expected, n)
     for kernel, operands, result in [
-        (kernels.paillier_encrypt, (keys.public.rows, m, a, half), x),
+        (kernels.paillier_encrypt, (keys.public._rows, m, a, half), x),
         (kernels.paillier_encrypt_crt, (key, m, a, half), x),
         (kernels.paillier_decrypt, (key, x, half), m),
         (kernels.paillier_decrypt_mdiv, (key, x, half), m),

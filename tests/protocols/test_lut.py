@@ -4,14 +4,16 @@ import resource
 
 import numpy as np
 import pytest
-from fhew_support import FLOODED_RING, TINY_RING, as_keys
+from fhew_support import FLOODED_RING, TINY_RING
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import fhe_accel as fa
 from fhe_accel import progress
+from fhe_accel.protocols import psi
 from fhe_accel.protocols.psi import lut
 from fhe_accel.protocols.psi.lut import hashing, messages
+from fhe_accel.protocols.psi.lut.matching import match_keys
 from fhe_accel.ring.sampling import Stream
 from fhe_accel.schemes.rlwe.lwe import LweSecret
 
@@ -20,7 +22,8 @@ pytestmark = pytest.mark.large
 
 def match(sender, receiver, preset=TINY_RING, **options):
     options = {"seed": 1, "allow_insecure": True, **options}
-    return lut.match_keys(as_keys(sender), as_keys(receiver), preset=preset, **options)
+    result = psi.intersect(sender, receiver, protocol="lut", preset=preset, **options)
+    return result.positions, result.report
 
 
 def shaped(ring, item_bits, bin_bits, **options):
@@ -74,10 +77,11 @@ def test_a_table_too_large_for_one_piece_is_folded_in_pieces():
 
 
 def test_repeats_and_empty_keys_are_counted_apart():
-    positions, report = lut.match_keys(
+    result = match_keys(
         [b"5", b"5", b"5", b""], [b"", b"5", b"6", b"5"], preset=TINY_RING, allow_insecure=True
     )
-    assert positions == [1, 3]
+    report = result.report
+    assert result.positions == [1, 3]
     assert (report.matches, report.sender_duplicates, report.receiver_skipped) == (1, 2, 1)
     assert report.parameters.item_bits == 3
 
@@ -104,7 +108,7 @@ def test_a_bin_and_an_index_fix_the_item():
     parameters = shaped(TINY_RING, 10, 4)
     bins, indices = hashing.places(np.arange(1 << 10), parameters, b"salt")
     assert len(set(zip(bins.flat, indices.flat, strict=True))) == 3 << 10
-    assert parameters.empty_index not in indices
+    assert parameters._empty_index not in indices
 
 
 def test_the_single_hash_works_and_refuses_a_collision():
@@ -118,16 +122,16 @@ def test_the_single_hash_works_and_refuses_a_collision():
 )
 def test_other_items_are_pointed_to_the_default_protocol(key):
     with pytest.raises(fa.InputError, match="default protocol"):
-        lut.match_keys([b"1"], [key])
+        match_keys([b"1"], [key])
 
 
 def test_bad_options_are_refused():
     with pytest.raises(fa.InputError, match="300 is no unsigned integer of 8 bits"):
         match([300], [1], item_bits=8)
     with pytest.raises(fa.ParameterError, match="gives up the sender's privacy"):
-        lut.match_keys([b"1"], [b"1"], preset="paper-lut")
+        match_keys([b"1"], [b"1"], preset="paper-lut")
     with pytest.raises(fa.ParameterError, match="no preset 'n8192'"):
-        lut.match_keys([b"1"], [b"1"], preset="n8192")
+        match_keys([b"1"], [b"1"], preset="n8192")
     with pytest.raises(fa.ParameterError, match="noise would spoil"):
         match([1, 2], [2], lut.Encryption(degree=32, modulus_bits=[30], digit_bits=10))
     with pytest.raises(fa.ParameterError, match="Flooding needs"):
@@ -164,7 +168,7 @@ def test_flooded_replies_are_fresh_and_fill_half_their_margin():
     runs = [answers(FLOODED_RING, [], seed) for seed in range(12)]
     receiver, replies = runs[0][0], np.concatenate([reply for _, reply in runs])
     assert len({reply.tobytes() for reply in replies}) == len(replies)
-    basis = receiver.parameters.reply_basis
+    basis = receiver.parameters._reply_basis
     phases = LweSecret(receiver._secret.coefficients).phase(basis, replies) / basis.product
     assert np.std((phases + 0.5) % 1) == pytest.approx(1 / 8 / math.sqrt(3), rel=0.3)
 

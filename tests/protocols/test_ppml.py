@@ -49,10 +49,10 @@ def messages(first, second, labels, settings=SETTINGS):
 
 def test_the_weights_match_gradient_descent_in_floating_point():
     first, second, labels = samples(0)
-    models = ppml.train(sparse.csr_array(first), second, labels, SETTINGS).models
+    models = ppml.train(sparse.csr_array(first), second, labels, settings=SETTINGS).models
     scaled = [Scaled.of(d) for d in (Dataset.of("a", first), Dataset.of("b", second, labels))]
     x, w = np.hstack([s.matrix.toarray() for s in scaled]), np.zeros(8)
-    for rows in SETTINGS.batches(50):
+    for rows in SETTINGS._batches(50):
         z = x[rows] @ w
         w -= 4 * (
             x[rows].T @ (0.5 + 0.197 * z - 0.004 * z**3 - labels[rows]) / len(rows) + 0.002 * w
@@ -60,7 +60,7 @@ def test_the_weights_match_gradient_descent_in_floating_point():
     expected = 1 / (1 + np.exp(-x @ w))
     assert expected.std() > 0.1
     np.testing.assert_allclose(ppml.predict(models, first, second), expected, atol=2e-4)
-    clear = ppml.train_in_the_clear(first, second, labels, SETTINGS)
+    clear = ppml.train_in_the_clear(first, second, labels, settings=SETTINGS)
     np.testing.assert_allclose(ppml.predict(clear, first, second), expected, atol=1e-12)
 
 
@@ -69,7 +69,9 @@ def test_it_learns_real_data_as_well_as_scikit_learn():
     from sklearn.linear_model import LogisticRegression
 
     x, y = datasets.load_breast_cancer(return_X_y=True)
-    models = ppml.train(x[:450, :15], x[:450, 15:], y[:450], ppml.Settings(encryption=SMALL)).models
+    models = ppml.train(
+        x[:450, :15], x[:450, 15:], y[:450], settings=ppml.Settings(encryption=SMALL)
+    ).models
     ours = np.mean((ppml.predict(models, x[450:, :15], x[450:, 15:]) > 0.5) == y[450:])
     x = (x - x.mean(axis=0)) / x.std(axis=0)
     assert ours > LogisticRegression().fit(x[:450], y[:450]).score(x[450:], y[450:]) - 0.02
@@ -101,7 +103,7 @@ def test_every_returned_ciphertext_is_rerandomised():
     for side, other in (sent, sent[::-1]):
         key = paillier.PublicKey.from_bytes(other[1], allow_insecure=True)
         packed = [paillier.Packed.from_bytes(m, key) for m in side if b'"packed' in m]
-        noise = [c % key.n for x in packed for c in x.whole.integers()]
+        noise = [c % key.n for x in packed for c in x._whole.integers()]
         assert len(set(noise) - {1}) == len(noise) >= 4
 
 
@@ -116,7 +118,7 @@ def test_the_matrix_vector_protocol_streams_its_messages():
     assert (ours + theirs).tolist() == (matrix @ vector).tolist()
     assert min(max(abs(ours)), max(abs(theirs))) > 2**58
     assert [turn.party for turn in transcript.turns if turn.sent] == [1, 1, 1, 0, 0]
-    link = ppml.Link(mbit_per_second=1)
+    link = ppml.Link(mbps=1)
     assert link.seconds(transcript) < link.seconds(transcript, overlap=False)
 
 
@@ -124,7 +126,7 @@ def test_a_seed_gives_one_transcript_on_every_backend():
     def transcript(backend, seed):
         with fa.use_backend(backend):
             return ppml.train(
-                *samples(3, 5), replace(SETTINGS, epochs=1), seed=seed
+                *samples(3, 5), settings=replace(SETTINGS, epochs=1), seed=seed
             ).transcript.sha256
 
     assert transcript("native", 1) == transcript("reference", 1) != transcript("native", 2)
@@ -135,11 +137,11 @@ def test_a_batch_runs_wholly_on_the_accelerator_with_the_same_bits():
         [[1, 0], [0, 1], [1, 1], [0, 0]],
         [[0], [1], [1], [0]],
         [0, 1, 1, 0],
-        replace(SETTINGS, epochs=1),
     )
+    settings = replace(SETTINGS, epochs=1)
     with fa.use_backend("rtl", accelerator="shaper") as run:
-        on_rtl = ppml.train(*arguments, seed=1)
-    native = ppml.train(*arguments, seed=1)
+        on_rtl = ppml.train(*arguments, settings=settings, seed=1)
+    native = ppml.train(*arguments, settings=settings, seed=1)
     assert on_rtl.transcript.sha256 == native.transcript.sha256
     assert [m.weights.tolist() for m in on_rtl.models] == [
         m.weights.tolist() for m in native.models
@@ -180,19 +182,25 @@ def test_divergence_is_an_error_and_never_a_model(train):
     x = np.array([[0.05], [-0.05]] * 7 + [[1], [-1]])
     settings = replace(SETTINGS, epochs=150, learning_rate=8, l2=0)
     with pytest.raises(fa.ProtocolError, match="diverged"):
-        train(x, x, x[:, 0] > 0, settings)
+        train(x, x, x[:, 0] > 0, settings=settings)
 
 
 def test_bad_input_names_its_cause():
     first, second, labels = samples(0, 6)
     broken = np.where(np.arange(6)[:, np.newaxis] == 4, np.nan, first)
-    one, two = (ppml.train(first, second, labels, SETTINGS).models for _ in range(2))
+    one, two = (ppml.train(first, second, labels, settings=SETTINGS).models for _ in range(2))
     for step, cause in [
-        (lambda: ppml.train(first[:5], second, labels, SETTINGS), "rows do not line up"),
-        (lambda: ppml.train(broken, second, labels, SETTINGS), "row 4: a cell is not a number"),
-        (lambda: ppml.train(first, second, [0, 1, 2, 0, 0, 0], SETTINGS), "row 2: the label is 2"),
-        (lambda: ppml.train(first, second, None, SETTINGS), "neither does"),
-        (lambda: ppml.train([["a"]], second, labels, SETTINGS), "matrix of numbers"),
+        (lambda: ppml.train(first[:5], second, labels, settings=SETTINGS), "rows do not line up"),
+        (
+            lambda: ppml.train(broken, second, labels, settings=SETTINGS),
+            "row 4: a cell is not a number",
+        ),
+        (
+            lambda: ppml.train(first, second, [0, 1, 2, 0, 0, 0], settings=SETTINGS),
+            "row 2: the label is 2",
+        ),
+        (lambda: ppml.train(first, second, None, settings=SETTINGS), "neither does"),
+        (lambda: ppml.train([["a"]], second, labels, settings=SETTINGS), "matrix of numbers"),
         (lambda: ppml.predict((one[0], two[1]), first, second), "disagree on the model"),
         (lambda: ppml.predict(one, second, first), "has 3 features, and its model 4"),
         (lambda: ppml.Settings(learning_rate=float("nan")), "learning_rate must be"),
@@ -217,7 +225,7 @@ def test_prediction_refuses_columns_in_another_order():
 def test_halves_of_two_trainings_do_not_mix_under_one_seed_or_in_the_clear():
     first, second, labels = samples(1, rows=8)
     settings = replace(SETTINGS, epochs=1)
-    for train in (lambda *x: ppml.train(*x, seed=1).models, ppml.train_in_the_clear):
-        a, b = (train(first, second, y, settings) for y in (labels, ~labels))
+    for train in (lambda *x, **k: ppml.train(*x, **k, seed=1).models, ppml.train_in_the_clear):
+        a, b = (train(first, second, y, settings=settings) for y in (labels, ~labels))
         with pytest.raises(fa.MismatchError, match="disagree on the model"):
             ppml.predict([a[0], b[1]], first, second)

@@ -38,7 +38,7 @@ def write(path, numbers, label=None):
 def ask(address, items, **options):
     with service.Client(address, **options) as client:
         answer = client.intersect(items)
-    found = [items[position] for position in answer.positions]
+    found = answer.matches
     return found if answer.labels is None else dict(zip(found, answer.labels, strict=True))
 
 
@@ -74,7 +74,9 @@ def test_more_items_than_a_query_takes_go_in_several(database):
     with service.Server(database) as serving, service.Client(serving.address) as client:
         answer = client.intersect([*range(200, 350), 250, ""])
         assert client.intersect([]).positions == []
-    assert (answer.positions, answer.matches, answer.queries) == ([*range(100), 150], 100, 3)
+    report = answer.report
+    assert (answer.positions, report.matches, report.queries) == ([*range(100), 150], 100, 3)
+    assert (report.receiver_duplicates, report.receiver_skipped) == (1, 1)
     assert {path.stat().st_mode & 0o077 for path in [database, *database.iterdir()]} == {0}
 
 
@@ -83,16 +85,16 @@ def test_labels_come_back_whole_and_only_for_matches(tmp_path):
         return "é" * (n % 40)
 
     source = write(tmp_path / "a.csv", range(200), label)
-    service.prepare(source, tmp_path / "db", columns=["id"], label="note")
-    assert held(tmp_path / "db", range(150, 250)) == {n: label(n).encode() for n in range(150, 200)}
+    service.prepare(source, tmp_path / "db", column="id", label="note")
+    assert held(tmp_path / "db", range(150, 250)) == {n: label(n) for n in range(150, 200)}
     longer = write(tmp_path / "b.csv", [3, 900], lambda n: "x" * (79 if n == 900 else 1))
     with pytest.raises(fa.InputError, match=r"row 3: the label has 79 bytes, and the limit is 78"):
         service.update(tmp_path / "db", add=longer)
     service.update(tmp_path / "db", add=write(longer, [3, 900], lambda n: "x" * 78))
-    assert held(tmp_path / "db", [2, 3, 900]) == {2: "éé".encode(), 3: b"x" * 78, 900: b"x" * 78}
+    assert held(tmp_path / "db", [2, 3, 900]) == {2: "éé", 3: "x" * 78, 900: "x" * 78}
     source.write_text("id,note\n1,a\n2,b\n1,c\n")
     with pytest.raises(fa.InputError, match="rows 2 and 4 have one key and two labels"):
-        service.prepare(source, tmp_path / "other", columns=["id"], label="note")
+        service.prepare(source, tmp_path / "other", column="id", label="note")
     assert sorted(path.name for path in tmp_path.iterdir()) == ["a.csv", "b.csv", "db"]
 
 
@@ -119,7 +121,7 @@ def test_an_update_touches_only_its_partitions_and_needs_no_restart(copy, tmp_pa
     before = service.Database.open(copy)
     with service.Server(copy) as serving:
         after = service.update(copy, add=write(tmp_path / "add.csv", [1000]))
-        assert sum(a != b for a, b in zip(before.partitions, after.partitions, strict=True)) == 1
+        assert sum(a != b for a, b in zip(before._partitions, after._partitions, strict=True)) == 1
         service.update(copy, remove=write(tmp_path / "remove.csv", [5, 6, 2000]))
         assert ask(serving.address, [4, 5, 6, 1000]) == [4, 1000]
     with pytest.raises(fa.InputError, match="larger --capacity"):
@@ -127,13 +129,13 @@ def test_an_update_touches_only_its_partitions_and_needs_no_restart(copy, tmp_pa
     now = service.Database.open(copy)
     assert now.items == 299
     assert {path.name for path in copy.iterdir()} - {"manifest", "spent"} == {
-        x.name for x in now.stored
+        x.name for x in now._stored
     }
 
 
 def test_damage_is_refused_and_never_answered(copy):
     first, second = (
-        copy / part.bundles[0].name for part in service.Database.open(copy).partitions[:2]
+        copy / part.bundles[0].name for part in service.Database.open(copy)._partitions[:2]
     )
     content = first.read_bytes()
     for wrong in (
@@ -186,9 +188,9 @@ def test_a_crash_at_any_write_harms_nothing_and_resumes(work, copy, tmp_path, mo
     for allowed in (0, 1, 1, 1, 1, 1, 2, 3, 3, 3):
         with pytest.raises(KeyboardInterrupt):
             run(iter(range(allowed)))
-        assert service.Database.open(copy).manifest() == old.manifest()
+        assert service.Database.open(copy)._manifest() == old._manifest()
     with pytest.raises(fa.InputError, match="no column"):
-        service.update(copy, add=source, columns=["mistyped"])
+        service.update(copy, add=source, column="mistyped")
     hashed.clear()
     assert (run(iter(range(1))).items, hashed) == (new, [])
     monkeypatch.undo()
@@ -354,7 +356,7 @@ def test_a_server_that_dies_gives_no_partial_answer(database, tmp_path, cli, mon
 
 
 def test_an_unsafe_offer_is_refused(database, monkeypatch):
-    weak = psi.choose_parameters(9, 9, encryption="paper-trident", allow_insecure=True).to_bytes()
+    weak = psi.choose_parameters(9, 9, preset="paper-trident", allow_insecure=True).to_bytes()
     with service.Server(database) as serving:
         opened = service.Database.open(database)
         monkeypatch.setattr(serving, "_current", lambda: opened)
@@ -417,9 +419,9 @@ def test_the_plan_has_the_real_bytes_and_reaches_the_papers_scale(database, cli)
     assert plan.parameters == stored.parameters
     with service.Server(database) as serving, service.Client(serving.address) as client:
         answer = client.intersect(range(64))
-    assert plan.bytes_to_sender == pytest.approx(answer.bytes_to_sender, rel=0.01)
-    assert plan.bytes_to_receiver == pytest.approx(answer.bytes_to_receiver, rel=0.01)
-    assert plan.disk_bytes == pytest.approx(sum(file.size for file in stored.stored), rel=0.02)
+    assert plan.bytes_to_sender == pytest.approx(answer.report.bytes_to_sender, rel=0.01)
+    assert plan.bytes_to_receiver == pytest.approx(answer.report.bytes_to_receiver, rel=0.01)
+    assert plan.disk_bytes == pytest.approx(sum(file.size for file in stored._stored), rel=0.02)
     large = cli("psi", "plan", "2^34", "2**27", "--mbps", 1000, "--cores", 64)
     assert (large.code, "TB" in large.out) == (0, True)
     assert cli("psi", "plan", "many", "1").code == 2

@@ -104,7 +104,7 @@ def test_killed_at_twenty_random_points(work, tmp_path):
     """Each kill comes a few writes after a restart, so that all twenty land inside the work."""
     folder, generator = tmp_path / "db", random.Random(work)
     sizes = {"partitions": 48, "query_size": 64, "capacity": 4000}
-    old = service.prepare(write(tmp_path / "old.txt", range(1000)), folder, **sizes).manifest()
+    old = service.prepare(write(tmp_path / "old.txt", range(1000)), folder, **sizes)._manifest()
     source = write(tmp_path / "new.txt", range(900, 2500))
     options = [f"--{name.replace('_', '-')}={value}" for name, value in sizes.items()]
     arguments = [source, "-o", folder, *options] if work == "prepare" else [folder, "--add", source]
@@ -120,7 +120,7 @@ def test_killed_at_twenty_random_points(work, tmp_path):
             time.sleep(generator.random() / 200)
             process.kill()
         assert process.returncode == -signal.SIGKILL
-        assert service.Database.open(folder).manifest() == old
+        assert service.Database.open(folder)._manifest() == old
     with service.Server(folder) as server:
         for expected in ([0, 950], [950, 2499] if work == "prepare" else [0, 950, 2499]):
             with service.Client(server.address) as client:

@@ -121,6 +121,6 @@ def test_the_link_model_overlaps_computing_with_sending():
         Turn(1, 1, 0),
         Turn(0, 0, None, True),
     ]
-    link = Link(mbit_per_second=4, latency_ms=250)
+    link = Link(mbps=4, latency_ms=250)
     assert link.seconds(Transcript(turns)) == 1 + 3 * 2 + 0.25 + 1 + 0.25
     assert link.seconds(Transcript(turns), overlap=False) == 3 * (1 + 2) + 0.25 + 1 + 0.25

@@ -44,7 +44,7 @@ def choose(*sizes, **options):
 @example(set(), {1}, 3)
 @example(set(range(61)), set(range(61)), 3)
 def test_the_result_is_the_plain_intersection(options, sender, receiver, partitions):
-    parameters = choose(61, 61, encryption=RING, partitions=partitions, **options)
+    parameters = choose(61, 61, preset=RING, partitions=partitions, **options)
     exchange = local.run(items(sender), items(receiver), parameters, seed=len(sender))
     assert exchange.common == items(x for x in receiver if x in sender)
 
@@ -73,7 +73,7 @@ def test_crowded_bins_whose_slices_clash(options):
         encryption=ring, sender_size=len(sender), receiver_size=3, slices=8, bundles=4, parts=12,
         baby_steps=8, giant_steps=4, baby_base=3, giant_base=4, reply_limbs=1, partitions=2,
         exact=False, allow_insecure=True, **options,
-    ) if t == 257 else choose(3000, 3, encryption=ring, **options)  # fmt: skip
+    ) if t == 257 else choose(3000, 3, preset=ring, **options)  # fmt: skip
     make = trident.Sender if parameters.protocol == "trident" else psi.Sender
     labelled = {item: item[-3:] for item in sender}
     prepared = make(labelled if parameters.label_bytes else sender, parameters, seed=1)
@@ -97,7 +97,7 @@ def test_the_papers_single_slice_matches_falsely_at_the_reported_rate():
     false = [item for item in result.matches if item < 0]
     assert result.matches[len(false) :] == list(range(1000))
     # The bound counts every place of a bin, and the bins here are about a seventh full.
-    bound = 9000 * 2**result.report.parameters.false_matches_log2
+    bound = 9000 * 2**result.report.parameters._false_matches_log2
     assert 0 < len(false) < bound
     assert result.report.false_positive_log2 == 0
 
@@ -117,7 +117,7 @@ def transcript(parameters, sender_items, receiver_items):
 )
 def test_the_sender_reads_the_intersection_off_tridents_queries_only(options, low, high):
     ours, theirs = items(range(3000)), items(range(2000, 3500))
-    parameters = choose(3000, 1500, encryption=RING, partitions=16, **options)
+    parameters = choose(3000, 1500, preset=RING, partitions=16, **options)
     sender, queries = transcript(parameters, ours, theirs)
     identified = leak.identified_items(sender, ours, queries)
     assert identified <= set(theirs)
@@ -125,7 +125,7 @@ def test_the_sender_reads_the_intersection_off_tridents_queries_only(options, lo
 
 
 def test_safe_partitions_are_padded_and_freshly_encrypted():
-    parameters = choose(20, 9, encryption=RING, partitions=3)
+    parameters = choose(20, 9, preset=RING, partitions=3)
     runs = [transcript(parameters, items(range(20)), theirs)[1] for theirs in ([], items(range(9)))]
     assert [len(query) for query in runs[0]] == [len(query) for query in runs[1]]
     assert len({query[-2000:-32] for query in runs[0]}) == parameters.queries >= 3
@@ -135,10 +135,10 @@ def test_safe_partitions_are_padded_and_freshly_encrypted():
 @pytest.mark.parametrize(
     ("sizes", "options"),
     [
-        ((2**12, 2**10), {"protocol": "trident", "encryption": "paper-trident", "partitions": 3}),
+        ((2**12, 2**10), {"protocol": "trident", "preset": "paper-trident", "partitions": 3}),
         ((2**14, 2**12), {"protocol": "trident", "partitions": 4}),
         ((2**14, 2**13), {"protocol": "trident", "paired": False}),
-        ((2**12, 2**8), {"protocol": "apsi", "encryption": "paper-trident", "partitions": 2}),
+        ((2**12, 2**8), {"protocol": "apsi", "preset": "paper-trident", "partitions": 2}),
         ((2**13, 2**6), {"protocol": "ori"}),
     ],
     ids=str,
@@ -154,7 +154,7 @@ def test_the_traffic_model_is_within_one_percent(sizes, options):
 
 def test_the_papers_scale_has_the_notes_layout_and_needs_seven_slices():
     paper = paper_parameters(2**34, 2**27, slices=1, allow_insecure=True)
-    assert (paper.partitions, paper.parts, paper.part_items) == (24576, 7, 63)
+    assert (paper.partitions, paper.parts, paper._part_items) == (24576, 7, 63)
     exact = [
         slices
         for slices in range(1, 10)

@@ -100,7 +100,7 @@ def test_a_small_resnet_gives_its_twins_logits():
 
 def test_the_plain_resnet_20_gives_pytorchs_logits(cifar):
     weights, images, logits = cifar
-    assert_allclose([weights.logits(image) for image in images[:3]], logits[:3], atol=1e-3)
+    assert_allclose([weights._logits(image) for image in images[:3]], logits[:3], atol=1e-3)
 
 
 def tiny_state():
@@ -118,8 +118,8 @@ def tiny_state():
 def test_weights_load_as_pytorch_names_them_and_damage_is_named(tmp_path):
     path, state, image = tmp_path / "weights.npz", tiny_state(), np.ones((3, 4, 4))
     np.savez_compressed(path, **{f"module.{k}": v for k, v in state.items()}, num_batches_tracked=3)
-    expected = ResNetWeights.from_arrays(state).logits(image)
-    assert_allclose(ResNetWeights.load(path).logits(image), expected)
+    expected = ResNetWeights.from_arrays(state)._logits(image)
+    assert_allclose(ResNetWeights.load(path)._logits(image), expected)
     for change, message in [
         ({"layer2.0.downsample.0.weight": np.ones(3)}, "no use"),
         ({"bn1.bias": np.ones(3)}, r"bn1.bias has shape \(3,\)"),

@@ -144,7 +144,7 @@ def test_presets_reach_their_depth_and_then_refuse(name):
     for _ in range(parameters.depth):
         x, values = x * x, values**2 % 65537
         assert_array_equal(keys.secret.decrypt(x), values)
-        assert x.estimated_budget <= keys.secret.noise_budget(x) <= x.estimated_budget + 7
+        assert x.noise_budget <= keys.secret.noise_budget(x) <= x.noise_budget + 7
     with pytest.raises(fa.NoiseError, match=f"bits of noise budget.*{parameters.depth} products"):
         x * x
 
@@ -155,7 +155,7 @@ def test_the_model_is_just_above_the_measured_noise_of_each_operation():
     values = np.random.default_rng(1).integers(0, 65537, 4096)
     x, y = keys.public.encrypt(values), keys.secret.encrypt(values)
     for result in (x, y, x + x, x * 1000, y * values, x * y, x.rotate(1), y.switch_modulus(1)):
-        assert 0 < keys.secret.noise_budget(result) + 1 - result.estimated_budget < 5
+        assert 0 < keys.secret.noise_budget(result) + 1 - result.noise_budget < 5
 
 
 def test_decryption_checks_the_real_noise_too(keys):
@@ -218,7 +218,7 @@ def test_stored_sizes_are_the_predicted_ones():
         keys, sizes = bfv.keygen(parameters, rotations=[1]), parameters.key_sizes
         stored = [keys.public, keys.public.encrypt(1), keys.secret.encrypt(1)]
     predicted = [
-        sizes.public + sizes.relinearisation + sizes.rotation,
+        sizes.public + sizes.rotation,
         sizes.ciphertext,
         sizes.ciphertext / 2,
     ]

@@ -87,12 +87,12 @@ def test_operands_at_any_two_levels_meet(swapping, first, second, steps):
 
 def test_a_rescale_swaps_primes_where_pairs_run_out():
     chosen = ckks.Parameters(degree=65536, levels=12, scale_bits=40)
-    bases = [set(chosen.at(level).basis) for level in range(13)]
+    bases = [set(chosen._at(level).basis) for level in range(13)]
     assert any(lower - upper for lower, upper in pairwise(bases))
     for level in range(1, 13):
-        scale = chosen.at(level).scale
-        assert scale**2 / chosen.modulus_ratio(level) == pytest.approx(
-            chosen.at(level - 1).scale, rel=1e-11
+        scale = chosen._at(level).scale
+        assert scale**2 / chosen._modulus_ratio(level) == pytest.approx(
+            chosen._at(level - 1).scale, rel=1e-11
         )
         assert abs(math.log2(scale) - 40) < 0.5
     with pytest.raises(fa.ParameterError, match="too few primes"):
@@ -233,7 +233,7 @@ def test_mismatches_and_missing_keys_are_named(keys):
 def test_every_preset_is_secure_and_on_small_limbs(monkeypatch):
     for preset in ckks.PRESETS.values():
         assert preset.security.meets_2024_guidelines
-        assert max(preset.key_basis) < 2**30
+        assert max(preset._key_basis) < 2**30
     small_one, large = ckks.PRESETS["n16384"], ckks.PRESETS["n65536-bootstrap"]
     assert (small_one.levels, len(small_one.moduli), large.levels) == (7, 16, 9)
     assert len(ckks.PRESETS["paper-l44"].moduli) == 44
@@ -252,7 +252,7 @@ def test_estimates_are_near_the_measured_errors_at_n16384():
     cases = [(x, v), (keys.secret.encrypt(v), v), (x.rotate(1), np.roll(v, -1)), (x**128, v**128)]
     for y, expected in cases:
         measured = np.sqrt(np.mean(abs(keys.secret.decrypt(y) - expected) ** 2))
-        assert 0.5 < measured / y.estimated_error < 1.2
+        assert 0.5 < measured * 2**y.precision_bits < 1.2
     assert len(x.to_bytes()) == pytest.approx(x.parameters.key_sizes.ciphertext, rel=0.001)
 
 
@@ -337,7 +337,9 @@ def test_bootstrapping_forty_is_right_under_a_bound_or_refused(refreshing):
 @pytest.mark.large
 def test_two_real_ciphertexts_share_one_bootstrap(refreshing):
     a, b = refreshing.public.encrypt([1, -3]), refreshing.public.encrypt([0.5, 2, 1]).rescale(1)
-    for fresh, expected in zip(ckks.bootstrap_pair(a, b, 4), ([1, -3], [0.5, 2, 1]), strict=True):
+    for fresh, expected in zip(
+        ckks.bootstrap_pair(a, b, bound=4), ([1, -3], [0.5, 2, 1]), strict=True
+    ):
         close(refreshing, fresh, expected, 20)
 
 
@@ -384,15 +386,22 @@ def test_the_slots_after_an_array_cannot_drown_it_unseen():
 def test_a_loaded_ciphertext_is_saved_as_it_came(keys):
     x = keys.public.encrypt(1)
     for step in range(-64, 64):
-        estimate = replace(x.estimate, error=2 ** ((step - 0.5) / 16))
-        content = replace(x, estimate=estimate).to_bytes()
+        estimate = replace(x._estimate, error=2 ** ((step - 0.5) / 16))
+        content = replace(x, _estimate=estimate).to_bytes()
         assert ckks.Ciphertext.from_bytes(content, keys.public).to_bytes() == content
 
 
 def test_the_presets_keep_the_primes_and_scales_that_stored_files_rely_on():
     """A file holds no scale, so another would decrypt it to other values without a word."""
     layouts = [
-        (p.moduli, p.special_moduli, [p.at(level).scale for level in range(p.levels + 1)])
+        (p.moduli, p.special_moduli, [p._at(level).scale for level in range(p.levels + 1)])
         for p in ckks.PRESETS.values()
     ]
     assert hashlib.sha256(repr(layouts).encode()).hexdigest()[:16] == "a88538a9b73ee45e"
+
+
+def test_the_bootstrapping_keys_size_is_predicted(refreshing):
+    parameters = refreshing.public.parameters
+    with fa.use_backend("native"):
+        stored = len(ckks.keygen(parameters).public.to_bytes())
+    assert stored == pytest.approx(parameters.key_sizes.public, rel=0.01)

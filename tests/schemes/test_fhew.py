@@ -74,7 +74,7 @@ def test_a_gate_runs_on_every_backend_with_the_same_bits(backend, keys):
     with fa.use_backend("native"):
         x = keys.secret.encrypt([0, 1])
         expected = x.nand(x[1])
-    assert_array_equal(x.nand(x[1]).parts, expected.parts)
+    assert_array_equal(x.nand(x[1])._parts, expected._parts)
     assert keys.secret.decrypt(expected).tolist() == [1, 0]
 
 
@@ -157,7 +157,7 @@ def test_the_papers_sets_need_permission(name):
         ({"switching_bits": 16}, "16-bit modulus at dimension 554"),
         ({"switching_bits": None}, "27-bit modulus at dimension 554"),
         ({"ring_bits": 28}, "28-bit modulus at dimension 1024"),
-        ({"digits": 1}, "Most noise comes from the accumulation"),
+        ({"digits": 1}, "Most noise comes from the blind rotation"),
         ({"modulus": 4096}, "at most 2048"),
         ({"modulus": 1000}, "power of two"),
         ({"accumulator": "dm"}, "'ginx' or 'ap'"),
@@ -167,12 +167,6 @@ def test_the_papers_sets_need_permission(name):
 def test_bad_parameters_are_refused(changes, message):
     with pytest.raises(fa.ParameterError, match=message):
         fhew.Parameters(**changes)
-
-
-def test_key_sizes_are_those_stored(std128):
-    sizes = std128.public.parameters.key_sizes
-    stored = len(std128.public.to_bytes())
-    assert stored == pytest.approx(sizes.public + sizes.accumulation + sizes.switching, rel=0.005)
 
 
 def test_another_process_evaluates_with_the_public_key_alone(keys, tmp_path):

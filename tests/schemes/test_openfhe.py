@@ -15,7 +15,7 @@ def test_each_library_decrypts_and_continues_the_others_gates():
         pytest.skip(missing)
     with openfhe() as peer:
         theirs = peer.ask("describe")
-        moduli = [STD128.modulus, 1 << STD128.switching_bits, STD128.lattice.basis.product]
+        moduli = [STD128.modulus, 1 << STD128.switching_bits, STD128._lattice.basis.product]
         assert (theirs["dimension"], theirs["degree"]) == (STD128.dimension, STD128.degree)
         assert theirs["moduli"] == moduli
 

@@ -77,7 +77,7 @@ def test_shapes_broadcast_and_index(keys):
     assert (decrypt(x[1, -1]), decrypt(x.sum()), len(x)) == (5, 15, 2)
     empty = keys.public.encrypt([])
     assert decrypt(paillier.pack((empty * 2 + empty).rerandomise())).shape == (0,)
-    with pytest.raises(fa.MismatchError, match=r"\(2, 3\) against \(2,\)"):
+    with pytest.raises(fa.MismatchError, match=r"\(2, 3\) and \(2,\)"):
         x + x[:, 0]
 
 
@@ -122,7 +122,7 @@ def test_bounds_come_from_types_and_declarations(keys):
     with pytest.raises(RangeError, match="number 1 is beyond its public bound, 9"):
         encrypt([9, -10], bound=9)
     with pytest.raises(RangeError, match="declared bound was wrong"):
-        keys.secret.decrypt(encrypt(100).declare(99))
+        keys.secret.decrypt(encrypt(100).within(99))
 
 
 @pytest.mark.parametrize("bad", ["1", None, float("nan"), [1, float("inf")], [[1], [2, 3]], 1j])
@@ -155,7 +155,7 @@ def test_a_sparse_product_costs_its_nonzero_entries(keys):
 @given(st.lists(st.integers(-255, 255) | st.sampled_from([-255, 255]), max_size=130))
 def test_packing_keeps_every_value(keys, values):
     packed = paillier.pack(keys.secret.encrypt(values, bound=255))
-    assert len(packed.whole) == -(-len(values) // 56)
+    assert len(packed._whole) == -(-len(values) // 56)
     received = paillier.Packed.from_bytes(packed.to_bytes(), keys.public)
     assert keys.secret.decrypt(received).tolist() == values
 
@@ -231,7 +231,7 @@ def test_the_public_part_cannot_decrypt_and_shows_no_secret(keys):
 
 def test_misuse_names_its_cause(keys):
     other, x = paillier.keygen(SMALL, seed=9), keys.public.encrypt(1)
-    header = Writer(x.KIND, bits=x.key.parameters.bits, key=x.key.identity, shape=x.shape)
+    header = Writer(x._KIND, bits=x.key.parameters.bits, key=x.key.identity, shape=x.shape)
     forged = x._write(header).put_bytes("digits", b"\xff" * 128).to_bytes()
     for step, cause in [
         (lambda: x + other.public.encrypt(1), "keys differ"),

@@ -102,4 +102,4 @@ def test_a_lookup_through_expanded_and_converted_bits_has_the_predicted_noise():
         row = RING.to_integers(table[index // N])
         expected = RING.from_integers(np.concatenate([row[index % N :], -row[: index % N]]))
         error = float(np.mean(RING.to_integers(RING.subtract(phase, expected)) ** 2))
-        assert model.lookup_variance / 2 < error < model.lookup_variance * 2
+        assert model._lookup_variance / 2 < error < model._lookup_variance * 2

@@ -31,7 +31,7 @@ class Seal:
         self.parameters, self.path = parameters, folder / "ciphertext"
         theirs = seal.EncryptionParameters(seal.SCHEME_TYPE.BFV)
         theirs.set_poly_modulus_degree(parameters.degree)
-        theirs.set_coeff_modulus([seal.Modulus(q) for q in parameters.lattice.extended])
+        theirs.set_coeff_modulus([seal.Modulus(q) for q in parameters._lattice.extended])
         theirs.set_plain_modulus(parameters.plain_modulus)
         self.context = seal.SEALContext(theirs, True, seal.SEC_LEVEL_TYPE.NONE)
         self.generator = seal.KeyGenerator(self.context)

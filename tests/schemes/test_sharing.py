@@ -9,6 +9,7 @@ import fhe_accel as fa
 from fhe_accel.errors import RangeError
 from fhe_accel.kernels.shares import share_generate
 from fhe_accel.schemes import paillier, sharing
+from fhe_accel.schemes.sharing.conversion import bucket_bits, share_bound
 
 pytestmark = pytest.mark.large
 
@@ -68,9 +69,9 @@ def test_h2s_and_s2h(backend, keys, values, shift):
     message, ours = sharing.h2s_mask(keys.public.encrypt(values, bound=2**70), shift=shift)
     theirs, bound = (
         sharing.h2s_open(keys.secret, message, shift=shift),
-        sharing.share_bound(2**70, shift),
+        share_bound(2**70, shift),
     )
-    assert len(message.whole) == -(-len(values) // 4)
+    assert len(message._whole) == -(-len(values) // 4)
     total = keys.secret.decrypt(sharing.s2h(keys.secret.encrypt(theirs, bound=bound), ours))
     assert all(abs((a << shift) - b) < 2**shift for a, b in zip(total, values, strict=True))
 
@@ -81,11 +82,11 @@ def test_masks_are_40_bits_longer_and_the_message_is_rerandomised(keys):
     assert -(2**59) <= min(masks) < -(2**58)
     assert 2**58 < max(masks) <= 2**59
     message, _ = sharing.h2s_mask(x[0])
-    assert message.whole.integers()[0] % keys.public.n != x[0].integers() % keys.public.n
+    assert message._whole.integers()[0] % keys.public.n != x[0].integers() % keys.public.n
 
 
 def test_a_value_far_beyond_its_declared_bound_is_noticed(keys):
-    message, _ = sharing.h2s_mask(keys.public.encrypt([1, 2**100]).declare(2**10))
+    message, _ = sharing.h2s_mask(keys.public.encrypt([1, 2**100]).within(2**10))
     with pytest.raises(RangeError, match="declared bound"):
         sharing.h2s_open(keys.secret, message)
 
@@ -98,8 +99,8 @@ def test_bad_input_is_refused():
 
 def test_sizes_are_taken_as_numpy_takes_them():
     assert sharing.random(3).shape == (3,)
-    assert sharing.share_bound(np.int64(2**40), np.int64(1)) == 2**79 + 2**39 + 1
-    for wrong in (lambda: sharing.random((-1,)), lambda: sharing.bucket_bits(0.5)):
+    assert share_bound(np.int64(2**40), np.int64(1)) == 2**79 + 2**39 + 1
+    for wrong in (lambda: sharing.random((-1,)), lambda: bucket_bits(0.5)):
         with pytest.raises(fa.ParameterError):
             wrong()
     with pytest.raises(fa.InputError, match="masked"):

@@ -99,7 +99,7 @@ def test_each_term_of_the_noise_is_as_its_formula_says(step, changes):
 @pytest.mark.large
 @pytest.mark.parametrize("centred", [False, True])
 def test_the_modulus_switch_adds_what_its_formula_says(preset, centred):
-    x, circle = preset.secret.encrypt([0] * 2000).samples[0].parts, fa.kernels.Basis((4096,))
+    x, circle = preset.secret.encrypt([0] * 2000)._samples[0].parts, fa.kernels.Basis((4096,))
     rounded = round_to_modulus(TORUS, circle, centre_rounding(TORUS, circle, x) if centred else x)
     phases = rounded[:, 0].astype(int) @ [1, *preset.secret.coefficients()]
     parameters = tfhe.Parameters(centred=centred)
@@ -143,7 +143,7 @@ def test_a_table_is_right_where_the_padding_bit_is_spent(keys, low, count):
     table = np.random.default_rng(count).integers(0, 16, count).tolist()
     first = np.minimum(np.arange(count), 15)
     x = keys.public.encrypt(first) + (np.arange(count) - first) + low
-    assert (len(x.blocks), x.low, x.high) == (1, low, low + count - 1)
+    assert (len(x._blocks), x.low, x.high) == (1, low, low + count - 1)
     assert keys.secret.decrypt(x.lookup(lambda v: table[v - low])).tolist() == table
 
 
@@ -154,7 +154,7 @@ def test_a_long_sum_is_refreshed_before_it_is_too_noisy():
     total = bit
     for _ in range(14):
         total = total + bit
-        assert total.noise_variance <= keys.public.parameters.max_deviation**2
+        assert total.noise_variance <= keys.public.parameters._max_deviation**2
     assert keys.secret.decrypt(total.lookup(lambda v: 15 - v)).tolist() == [15, 0]
     assert keys.secret.decrypt((bit * 15).lookup(lambda v: v // 5)).tolist() == [0, 3]
 
@@ -214,12 +214,16 @@ def test_the_presets_are_exact_and_secure(name):
     assert parameters.noise_log2 >= 2.657 - 0.024891 * parameters.dimension
     assert parameters.security.meets_132_bit_curve
     assert parameters.max_weight == 5
-    assert parameters.failure_log2 < parameters.failure_at(5 * parameters.deviation) <= -64
+    assert parameters.failure_log2 < parameters._failure_at(5 * parameters._deviation) <= -64
 
 
 def test_the_papers_set_is_neither_secure_nor_exact():
     paper = tfhe.PRESETS["paper-14bit"]
-    assert paper.key_sizes[2:] == (2_097_152_000, 367_460_352, 3_204)
+    assert (*paper._expanded_bytes, paper.key_sizes.ciphertext) == (
+        2_097_152_000,
+        367_460_352,
+        3_204,
+    )
     assert 2**paper.failure_log2 > 0.9
     assert np.sqrt(paper.noise.modulus_switch) * 2**15 == pytest.approx(5.8, abs=0.05)
     with pytest.raises(fa.ParameterError, match="allow_insecure"):
@@ -265,7 +269,7 @@ def test_stored_keys_and_ciphertexts_work_in_another_process(keys, tmp_path):
 
 def test_a_damaged_sample_is_not_decrypted_to_a_value_outside_its_range(keys):
     x = keys.secret.encrypt(2, high=3)
-    forged = tfhe.Ciphertext.of((x + 8).blocks[0].within(11, 11))
+    forged = tfhe.Ciphertext._of((x + 8)._blocks[0].within(11, 11))
     with pytest.raises(fa.NoiseError, match="no value from 11 to 11"):
         keys.secret.decrypt(forged)
 
@@ -282,10 +286,10 @@ def test_a_dry_run_traces_a_lookup_at_the_papers_size():
 @pytest.mark.parametrize("change", [1 - 2e-16, 1 + 3e-16, 0.99])
 def test_stored_digits_outlast_a_change_in_the_noise_model(keys, monkeypatch, change):
     x = keys.public.encrypt(200, high=255)
-    content, deviation = (x + x).to_bytes(), keys.public.parameters.deviation
-    monkeypatch.setattr(tfhe.Parameters, "deviation", deviation * change)
+    content, deviation = (x + x).to_bytes(), keys.public.parameters._deviation
+    monkeypatch.setattr(tfhe.Parameters, "_deviation", deviation * change)
     assert keys.secret.decrypt(tfhe.Ciphertext.from_bytes(content, keys.public)) == 400
 
 
 def test_a_copied_key_is_read_only_so_that_it_is_prepared_once(keys):
-    assert not copy.deepcopy(keys.public).bootstrapping.keys.flags.writeable
+    assert not copy.deepcopy(keys.public)._bootstrapping.keys.flags.writeable

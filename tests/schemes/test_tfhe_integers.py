@@ -59,7 +59,7 @@ def test_any_chain_of_operations_is_exact(keys, first, steps):
             continue
         x, plain = function(*(x, y)[::order]), function(*(plain, values)[::order])
         plain = np.asarray(plain).astype(object) * 1
-        assert max(block.deviation for block in x.blocks) <= x.parameters.max_deviation
+        assert max(block.deviation for block in x._blocks) <= x.parameters._max_deviation
     x = tfhe.Ciphertext.from_bytes(x.to_bytes(), keys.public)
     assert np.asarray(keys.secret.decrypt(x)).tolist() == np.asarray(plain).tolist()
 
@@ -129,5 +129,5 @@ def test_16_bit_arithmetic_at_the_preset():
 def test_a_sum_along_the_first_axis(keys, rows, low, high):
     values = np.random.default_rng(rows).integers(low, high + 1, (rows, 3))
     values[:, :2] = low, high
-    total = keys.public.encrypt(values, low=low, high=high).sum()
+    total = keys.public.encrypt(values, low=low, high=high).sum(axis=0)
     assert keys.secret.decrypt(total).tolist() == values.sum(0).tolist()

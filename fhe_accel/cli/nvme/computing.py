@@ -77,7 +77,7 @@ def run(
 
     if report is not None:
         check_output(report, path)
-    with nvme.Drive(path, nvme.MainMemory(pages=memory_pages)) as drive:
+    with nvme.Drive(path, memory=nvme.MainMemory(pages=memory_pages)) as drive:
         for name in into:
             if not replace and drive.blobs.named(name):
                 raise InputError(f"The drive has {name!r} already. Choose another, or --replace.")

@@ -84,9 +84,9 @@ def parameters_of(preset: str | None, key: Path | None = None) -> "Parameters":
     if key is not None:
         if preset is not None:
             raise InputError("Give either --preset or --key.")
-        is_secret = kind_of_file(key) == tfhe.SecretKey.KIND
-        reader = container.Reader.load(key, (tfhe.SecretKey if is_secret else tfhe.PublicKey).KIND)
-        return tfhe.Parameters.read(reader, allow_insecure=True)
+        is_secret = kind_of_file(key) == tfhe.SecretKey._KIND
+        reader = container.Reader.load(key, (tfhe.SecretKey if is_secret else tfhe.PublicKey)._KIND)
+        return tfhe.Parameters._read(reader, allow_insecure=True)
     if (preset or "4bit") not in tfhe.PRESETS:
         raise InputError(f"There is no preset {preset!r}. Choose from {', '.join(tfhe.PRESETS)}.")
     return tfhe.PRESETS[preset or "4bit"]

@@ -79,6 +79,6 @@ def encrypt(
         [plain] = read_columns(
             source, scales, separator, encoding=encoding, sheet=sheet, header=not no_header
         )
-    kind = tfhe.SecretKey if kind_of_file(key) == tfhe.SecretKey.KIND else tfhe.PublicKey
+    kind = tfhe.SecretKey if kind_of_file(key) == tfhe.SecretKey._KIND else tfhe.PublicKey
     encryptor = kind.load(key, allow_insecure=allow_insecure)
     encryptor.encrypt(plain, low=low, high=high).save(output)

@@ -49,18 +49,18 @@ def put(
     from ...schemes import tfhe
 
     kind = kind_of_file(source)
-    if kind == tfhe.PublicKey.KIND and name is not None:
+    if kind == tfhe.PublicKey._KIND and name is not None:
         raise InputError("Keys are named by their fingerprint, so they take no --as.")
     name = source.stem if name is None else name
     with nvme.Drive(path) as drive, progress.bars():
-        if kind == tfhe.PublicKey.KIND:
+        if kind == tfhe.PublicKey._KIND:
             name = drive.store_keys(tfhe.PublicKey.load(source, allow_insecure=allow_insecure))
         elif not replace and drive.blobs.named(name):
             raise InputError(f"The drive has {name!r} already. Use --as NAME, or --replace.")
-        elif kind == tfhe.Ciphertext.KIND:
+        elif kind == tfhe.Ciphertext._KIND:
             content = files.read_bytes(source, limit=container.MAX_BYTES)
             drive.store(name, read_ciphertext(content, str(source)))
-        elif kind == nvme.Program.KIND:
+        elif kind == nvme.Program._KIND:
             drive.store(name, nvme.Program.load(source))
         else:
             drive.store_file(name, source)
@@ -89,10 +89,10 @@ def get(
     elif key is None:
         raise InputError("Give --key to decrypt, or -o FILE to copy it as it is.")
     with nvme.Drive(path) as drive:
-        blob = drive.find(name, "ciphertext" if key else None)
+        blob = drive._find(name, "ciphertext" if key else None)
         if output is not None and not blob.metadata:
             return drive.blobs.read_file(blob.identifier, output)
-        drive.find(name, "ciphertext")
+        drive._find(name, "ciphertext")
         ciphertext = drive.load(name)
     if key is None:
         assert output is not None

@@ -14,7 +14,7 @@ from . import options as common
 from .results import check_destinations, write_rows
 
 if TYPE_CHECKING:
-    from ...protocols.psi import Report, lut
+    from ...protocols.psi import Report
 
 
 class Protocol(StrEnum):
@@ -124,7 +124,7 @@ def local(
         deliver(json.dumps(record, indent=2) + "\n", report)
 
 
-def _summarise(report: "Report | lut.Report") -> None:
+def _summarise(report: "Report") -> None:
     for party, items, repeats, skipped in (
         ("Sender", report.sender_items, report.sender_duplicates, report.sender_skipped),
         ("Receiver", report.receiver_items, report.receiver_duplicates, report.receiver_skipped),

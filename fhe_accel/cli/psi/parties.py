@@ -5,7 +5,6 @@ import logging
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import asdict
 from itertools import product
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -46,7 +45,7 @@ def _working(threads: int | None) -> Iterator[list[str]]:
 
 
 def _describe(database: "Database") -> None:
-    p, size = database.parameters, sum(file.size for file in database.stored)
+    p, size = database.parameters, sum(file.size for file in database._stored)
     say(
         f"{database.folder}: {database.items:,} items of at most {p.sender_size:,}, in "
         f"{p.partitions:,} partitions and {size / 1e6:,.1f} MB. A query takes {p.receiver_size:,}."
@@ -87,7 +86,7 @@ def prepare(
         database = service.prepare(
             sender,
             output,
-            columns=column or (),
+            column=column or (),
             label=label,
             ignore_case=ignore_case,
             query_size=query_size,
@@ -95,7 +94,7 @@ def prepare(
             label_bytes=label_bytes,
             preset=preset,
             partitions=partitions,
-            megabits=mbps,
+            mbps=mbps,
             reading=common.read_options(encoding, separator, sheet, no_header),
             threads=threads,
             scheduler=scheduler,
@@ -125,7 +124,7 @@ def update(
             database,
             add=add,
             remove=remove,
-            columns=column or (),
+            column=column or (),
             label=label,
             reading=common.read_options(encoding, separator, sheet, no_header),
             threads=threads,
@@ -221,25 +220,21 @@ def query(
         with service.Client(
             connect, authority=ca, certificate=certificate, key=key, token=token[0], timeout=timeout
         ) as client:
-            client.keying.require_same(len(table.key_columns), ignore_case, str(receiver))
-            if client.keying.ignore_case and not ignore_case:
+            client._keying.require_same(len(table.key_columns), ignore_case, str(receiver))
+            if client._keying.ignore_case and not ignore_case:
                 notes.append("The database's keys match in any case, so these do too.")
                 keys = table.keys(ignore_case=True)
-            answer = client.match_keys(keys)
-    write_rows(table, answer.positions, output, not no_escape, client.keying.label, answer.labels)
-    traffic = (answer.bytes_to_sender + answer.bytes_to_receiver) / 1e6
+            result = client._match_keys(keys)
+    write_rows(table, result.positions, output, not no_escape, client._keying.label, result.labels)
+    figures = result.report
+    traffic = (figures.bytes_to_sender + figures.bytes_to_receiver) / 1e6
     say(
-        f"{answer.matches:,} matches in {len(answer.positions):,} of {len(keys):,} rows. "
-        f"{answer.online_seconds:.2f} s, {traffic:.2f} MB exchanged. "
-        f"The chance of an error is at most 2^{answer.error_log2:.1f}."
+        f"{figures.matches:,} matches in {len(result.positions):,} of {len(keys):,} rows. "
+        f"{figures.online_seconds:.2f} s, {traffic:.2f} MB exchanged. "
+        f"The chance of an error is at most 2^{figures.error_log2:.1f}."
     )
     if report is not None:
-        figures = {
-            name: x for name, x in asdict(answer).items() if name not in ("positions", "labels")
-        }
-        figures |= {"matching_rows": len(answer.positions), "offline_seconds": 0.0}
-        figures["parameters"] = client.parameters.fields()
-        deliver(json.dumps(figures, indent=2) + "\n", report)
+        deliver(json.dumps(figures.as_dict(), indent=2) + "\n", report)
 
 
 def _size(text: str) -> int:
@@ -276,7 +271,7 @@ def plan(
     sizes = _size(sender_size), _size(receiver_size)
     figures = service.plan(
         *sizes,
-        megabits=mbps,
+        mbps=mbps,
         cores=cores,
         accelerator=accelerator,
         label_bytes=label_bytes,

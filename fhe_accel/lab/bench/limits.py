@@ -43,7 +43,7 @@ def _butterflies(degree: int) -> int:
 def ntt(quick: bool) -> Comparison:
     """A butterfly has one product. Each word is read once and written once."""
     parameters = ckks.PRESETS["n16384"]
-    ring = Ring(parameters.degree, parameters.at(parameters.levels).basis.moduli)
+    ring = Ring(parameters.degree, parameters._at(parameters.levels).basis.moduli)
     x, limbs = ring.random(seed=0), len(ring.moduli)
     require_right(np.array_equal(ring.intt(ring.ntt(x)), x), "fhe_accel")
     name, products = f"NTT, N={ring.degree}, {limbs} limbs", limbs * _butterflies(ring.degree)
@@ -53,7 +53,7 @@ def ntt(quick: bool) -> Comparison:
 def key_switch(quick: bool) -> Comparison:
     """A term of a long sum is not reduced, and counts as a third of a product."""
     parameters, values = ckks.PRESETS["n16384"], np.linspace(-1, 1, 8192)
-    keys, level = ckks.keygen(parameters, rotations=[1]), parameters.at(parameters.levels)
+    keys, level = ckks.keygen(parameters, rotations=[1]), parameters._at(parameters.levels)
     x, gadget, degree = keys.public.encrypt(values), level.gadget, parameters.degree
     require_right(
         np.allclose(keys.secret.decrypt(x.rotate(1)), np.roll(values, -1), atol=1e-5), "fhe_accel"

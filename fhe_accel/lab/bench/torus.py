@@ -30,8 +30,8 @@ def lookup(quick: bool) -> Comparison:
     row = Comparison(work="TFHE 4bit, lookup", peer="tfhe-rs")
     parameters, generator = tfhe.PRESETS["4bit"], np.random.default_rng(0)
     row.our_figures["log2 failure at weight 1"] = round(parameters.failure_log2)
-    noisiest = parameters.max_weight * parameters.deviation
-    row.our_figures["at weight 5"] = round(parameters.failure_at(noisiest))
+    noisiest = parameters.max_weight * parameters._deviation
+    row.our_figures["at weight 5"] = round(parameters._failure_at(noisiest))
     keys = tfhe.keygen(parameters)
     keys.secret.encrypt(0).lookup(abs)  # The first one prepares the key.
     with _zama(row) as peer:

@@ -15,7 +15,7 @@ from .instructions import decode, encode
 from .listing import compile_assembly
 from .metadata import Kind, Metadata
 from .program import Program
-from .values import key_set
+from .values import key_set, key_words
 
 __all__ = [
     "BlobStore",
@@ -37,4 +37,5 @@ __all__ = [
     "disassemble",
     "encode",
     "key_set",
+    "key_words",
 ]

@@ -130,7 +130,7 @@ def program(parameters: Parameters, rows: int, *, folded: bool) -> tuple[Program
 
     @cache
     def number_of(table: Table) -> int:
-        words = [table(z) * parameters.step for z in _STEPS]
+        words = [table(z) * parameters._step for z in _STEPS]
         return graph.table(test_vector(parameters, _STEPS[0], words))
 
     def look_up(z: _Wire, table: Table) -> _Wire:
@@ -140,7 +140,7 @@ def program(parameters: Parameters, rows: int, *, folded: bool) -> tuple[Program
     x, y = ([_Wire(graph, node) for node in graph.input(column)] for _ in "xy")
     found = terms(x, y, look_up, folded=folded)
     ends = 2 * _STEPS[0], 2 * _STEPS[-1] + 1
-    noisiest = parameters.stored_noise((2 * rows + 2) * parameters.deviation)
+    noisiest = parameters._stored_noise((2 * rows + 2) * parameters._deviation)
     result = Form((len(found),), *ends, (Bounds(*ends, noisiest),))
     return graph.program([(result, [wire.node for wire in found.values()])]), list(found)
 
@@ -165,7 +165,7 @@ def fit(
         for name, values in ("approximate/x", x), ("approximate/y", y):
             column = keys.secret.encrypt(values, low=_STEPS[0], high=_STEPS[-1])
             if noise_free:
-                column = Ciphertext.of(column.blocks[0].constant(values))
+                column = Ciphertext._of(column._blocks[0].constant(values))
             drive.store(name, column)
         drive.run(code, "approximate/x", "approximate/y", into="approximate/terms")
     values = keys.secret.decrypt(drive.load("approximate/terms")).tolist()

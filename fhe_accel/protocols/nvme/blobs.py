@@ -37,8 +37,8 @@ class BlobStore:
     process, each blob is as it was or as it was written. Threads may share a store.
     """
 
-    def __init__(self, path: files.PathLike, memory: MainMemory | None = None) -> None:
-        self.driver = Driver(path, memory)
+    def __init__(self, path: files.PathLike, *, memory: MainMemory | None = None) -> None:
+        self.driver = Driver(path, memory=memory)
         self._mirror = Mirror(self.driver)
         try:
             self._saved: Directory | None = self._mirror.load()
@@ -48,7 +48,7 @@ class BlobStore:
         self._drafts: list[Directory] = []
         self._grouping_thread: int | None = None
         self._is_mirrored = self._is_closed = False
-        self.lock = threading.RLock()
+        self._lock = threading.RLock()
         self._worker = ThreadPoolExecutor(1)
 
     @staticmethod
@@ -83,7 +83,7 @@ class BlobStore:
     @contextmanager
     def together(self) -> Iterator[None]:
         """The block's changes are saved as one when it ends, or else not at all."""
-        with self.lock:
+        with self._lock:
             draft = self._directory.copy()
             self._prepare()
             self._drafts.append(draft)
@@ -109,11 +109,11 @@ class BlobStore:
             self._is_mirrored = True
 
     def __iter__(self) -> Iterator[Blob]:
-        with self.lock:
+        with self._lock:
             return iter(list(self._directory.blobs.values()))
 
     def __getitem__(self, identifier: int) -> Blob:
-        with self.lock:
+        with self._lock:
             if identifier not in self._directory.blobs:
                 raise InputError(f"The drive has no blob {identifier!r:.60}.")
             return self._directory.blobs[identifier]
@@ -133,10 +133,10 @@ class BlobStore:
 
     @property
     def free_bytes(self) -> int:
-        with self.lock:
+        with self._lock:
             return CLUSTER_BYTES * sum(count for _, count in self._free())
 
-    def require_room(self, clusters: int) -> None:
+    def _require_room(self, clusters: int) -> None:
         if clusters * CLUSTER_BYTES > self.free_bytes:
             raise DriveError(
                 Status.CAPACITY_EXCEEDED,
@@ -149,8 +149,8 @@ class BlobStore:
         if metadata and (
             size % metadata.size if metadata.kind.is_sample else size != metadata.size
         ):
-            raise InputError(f"{metadata.register} has {metadata.size:,} bytes, not {size:,}.")
-        self.require_room(left := blob.cluster_count)
+            raise InputError(f"{metadata._register} has {metadata.size:,} bytes, not {size:,}.")
+        self._require_room(left := blob.cluster_count)
         for first, count in self._free():
             if left:
                 extents.append((first, min(count, left)))
@@ -203,10 +203,10 @@ class BlobStore:
             blob = self._send(self._placed(self[identifier], size), read)
             self._directory.blobs[identifier] = blob
 
-    def send(self, metadata: Metadata, data: Any) -> None:
+    def _fill_register(self, metadata: Metadata, data: Any) -> None:
         """Fill a register through clusters that stay free, so that no blob keeps the data."""
         view = bytes_of(data)
-        with self.lock:
+        with self._lock:
             blob = self._placed(Blob(identifier=0, metadata=metadata), len(view))
             self._prepare()
             self._send(blob, _reader(view))
@@ -246,25 +246,25 @@ class BlobStore:
 
     def read(self, identifier: int, *, bypass: bool = False) -> bytes:
         """The blob's data. With metadata it also fills its registers, unless `bypass` is set."""
-        with self.lock:
+        with self._lock:
             return b"".join(self._pieces(identifier, bypass))
 
     def read_file(self, identifier: int, path: files.PathLike, *, bypass: bool = False) -> None:
         """The file is replaced whole, or left as it was."""
-        with self.lock:
-            if self.driver.is_image(path):
+        with self._lock:
+            if self.driver._is_image(path):
                 raise InputError(f"Writing {path} would overwrite the drive. Choose another name.")
             files.write_pieces(path, self._pieces(self[identifier].identifier, bypass))
 
     def verify(self, identifier: int, *, bypass: bool = True) -> None:
         """Read the blob and keep nothing. It raises if the blob is damaged."""
-        with self.lock:
+        with self._lock:
             for _ in self._pieces(identifier, bypass):
                 pass
 
     def repair(self) -> bool:
         """Rewrite a spoilt copy of the directory from the other. The result is whether one was."""
-        with self.lock:
+        with self._lock:
             return self._mirror.repair()
 
     def submit(self, call: Callable[P, T], /, *arguments: P.args, **options: P.kwargs) -> Future[T]:
@@ -284,7 +284,7 @@ class BlobStore:
     def close(self) -> None:
         """It waits for the calls that were submitted."""
         self._worker.shutdown()
-        with self.lock:
+        with self._lock:
             self._is_closed = True
             self.driver.close()
 

@@ -59,7 +59,7 @@ class Bridge:
     def _dispatch(self, queue: int, command: Command, metadata: Metadata | None) -> None:
         if command.opcode not in tuple(Opcode):
             raise DriveError(Status.INVALID_OPCODE, f"There is no opcode {command.opcode:#04x}.")
-        command.check_flags()
+        command._check_flags()
         if command.namespace != NAMESPACE:
             raise DriveError(
                 Status.INVALID_NAMESPACE, f"There is no namespace {command.namespace}."

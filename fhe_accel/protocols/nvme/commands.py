@@ -107,7 +107,7 @@ class Command:
     prp2: int = 0
     dwords: tuple[int, ...] = ()
 
-    LAYOUT: ClassVar = struct.Struct("<BBHI8xQQQ6I")
+    _LAYOUT: ClassVar = struct.Struct("<BBHI8xQQQ6I")
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "dwords", (*self.dwords, *[0] * (6 - len(self.dwords))))
@@ -130,14 +130,14 @@ class Command:
     def blocks(self) -> int:
         return (self.dwords[2] & 0xFFFF) + 1
 
-    def check_flags(self) -> None:
+    def _check_flags(self) -> None:
         if self.flags:
             raise DriveError(Status.INVALID_FIELD, "Fused commands and SGLs are not supported.")
 
     def to_bytes(self) -> bytes:
         head = self.opcode, self.flags, self.identifier, self.namespace
         try:
-            return self.LAYOUT.pack(
+            return self._LAYOUT.pack(
                 *head, self.metadata_pointer, self.prp1, self.prp2, *self.dwords
             )
         except struct.error as error:
@@ -145,9 +145,9 @@ class Command:
 
     @classmethod
     def from_bytes(cls, entry: bytes) -> Self:
-        if len(entry) != cls.LAYOUT.size:
+        if len(entry) != cls._LAYOUT.size:
             raise FormatError(f"An NVMe command has 64 bytes, not {len(entry):,}.")
-        opcode, flags, identifier, namespace, pointer, prp1, prp2, *rest = cls.LAYOUT.unpack(entry)
+        opcode, flags, identifier, namespace, pointer, prp1, prp2, *rest = cls._LAYOUT.unpack(entry)
         return cls(
             opcode=opcode,
             flags=flags,
@@ -170,17 +170,17 @@ class Completion:
     head: int
     phase: bool
 
-    LAYOUT: ClassVar = struct.Struct("<8xHHHH")
+    _LAYOUT: ClassVar = struct.Struct("<8xHHHH")
 
     def to_bytes(self) -> bytes:
         do_not_retry = self.status != Status.SUCCESS
         field = self.phase | self.status << 1 | do_not_retry << 15
-        return self.LAYOUT.pack(self.head, self.queue, self.identifier, field)
+        return self._LAYOUT.pack(self.head, self.queue, self.identifier, field)
 
     @classmethod
     def from_bytes(cls, entry: bytes) -> Self:
         try:
-            head, queue, identifier, field = cls.LAYOUT.unpack(entry)
+            head, queue, identifier, field = cls._LAYOUT.unpack(entry)
             status = Status(field >> 1 & 0x7FF)
         except (struct.error, ValueError):
             raise FormatError("These bytes are no NVMe completion of this drive.") from None

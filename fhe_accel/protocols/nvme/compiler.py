@@ -63,7 +63,7 @@ def checked_parameters(parameters: Any) -> Parameters:
 
 def _form(parameters: Parameters, given: Any) -> Form:
     if isinstance(given, Ciphertext):
-        parameters.require_equal(given.parameters)
+        parameters._require_equal(given.parameters)
         return Form.of(given)
     if isinstance(given, tuple | list) and len(given) in (2, 3):
         return Form.declared(parameters, *given)
@@ -95,7 +95,7 @@ def compile(function: Callable[..., Any], parameters: Parameters, *inputs: Any) 
             raise InputError(
                 f"A compiled function returns a ciphertext or a tuple of them, not {result!r:.60}."
             )
-        graph.require_same(result.key)
+        graph._require_same(result.key)
         outputs.append((Form.of(result), result.coefficients().reshape(-1).tolist()))
     return graph.program(outputs)
 

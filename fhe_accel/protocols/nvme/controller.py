@@ -112,7 +112,7 @@ class Controller:
     def _administer(self, command: Command) -> None:
         if command.opcode not in tuple(AdminOpcode):
             raise DriveError(Status.INVALID_OPCODE, f"There is no opcode {command.opcode:#04x}.")
-        command.check_flags()
+        command._check_flags()
         match command.opcode:
             case AdminOpcode.IDENTIFY:
                 self._reply(command, self._identity(command), PAGE_BYTES)

@@ -21,7 +21,7 @@ from .instructions import encode
 from .linker import FIRST_STORED, Linker
 from .metadata import BKNTT, IDENTIFIERS, KEY_SETS, KSK, KeySet, Kind, Metadata, sample
 from .program import Program
-from .values import Value, key_set
+from .values import Value, key_set, key_words
 
 #: A key set is listed and deleted as `keys/FINGERPRINT`, and its two blobs are below that name.
 _KEYS = "keys/"
@@ -53,8 +53,8 @@ class Drive:
     or not at all.
     """
 
-    def __init__(self, path: files.PathLike, memory: MainMemory | None = None) -> None:
-        self.blobs = BlobStore(path, memory)
+    def __init__(self, path: files.PathLike, *, memory: MainMemory | None = None) -> None:
+        self.blobs = BlobStore(path, memory=memory)
         #: Which keys each of the engine's key sets holds. It starts with none.
         self._loaded: dict[int, KeySet] = {}
 
@@ -71,7 +71,7 @@ class Drive:
     ) -> Self:
         """Make an empty drive and open it. The file is sparse, so it takes only what is stored."""
         BlobStore.format(path, size, swap=swap, metadata=metadata, overwrite=overwrite)
-        return cls(path, memory)
+        return cls(path, memory=memory)
 
     def _key_identifier(self, keys: KeySet) -> int:
         owners = {blob.metadata.key: blob.metadata.keys for blob in self.blobs if blob.metadata}
@@ -83,19 +83,13 @@ class Drive:
 
     def store_keys(self, key: PublicKey) -> str:
         """Store the two keys that bootstraps need. The result is their name."""
-        if not isinstance(key, PublicKey):
-            raise InputError(
-                f"A drive takes keys.public and never a secret key, and this is {key!r:.60}."
-            )
-        keys, name = key_set(key), _KEYS + key.identity
-        arrays = {BKNTT: key.bootstrapping.keys, KSK: key.bootstrapping.switching_key}
+        arrays, keys, name = key_words(key), key_set(key), _KEYS + key.identity
         with self.blobs.together():
             number = self._key_identifier(keys)
             self._loaded.pop(number, None)
             for part, words in arrays.items():
                 metadata = Metadata(Kind.KEY, number, part, keys)
-                content = words.astype(f"<u{metadata.word_bytes}", copy=False)
-                self.blobs.write(self._create(f"{name}/{_KEY_PARTS[part]}", metadata), content)
+                self.blobs.write(self._create(f"{name}/{_KEY_PARTS[part]}", metadata), words)
             self._loaded[number] = keys
         return name
 
@@ -123,12 +117,12 @@ class Drive:
     def store(self, name: str, item: Ciphertext | Program | bytes) -> None:
         with self.blobs.together():
             _check_own(name)
-            if isinstance(item, Ciphertext) and not isinstance(item.blocks[0], Traced):
+            if isinstance(item, Ciphertext) and not isinstance(item._blocks[0], Traced):
                 value = self._value(Kind.TLWE_COR, item.key, Form.of(item))
                 blob = self._create(name, value.metadata, value.attributes)
                 self.blobs.write(blob, item.coefficients().astype("<u4"), release=True)
             elif isinstance(item, Program):
-                blob = self._create(name, attributes=Program.KIND.encode())
+                blob = self._create(name, attributes=Program._KIND.encode())
                 self.blobs.write(blob, item.to_bytes())
             elif isinstance(item, bytes | bytearray):
                 self.blobs.write(self._create(name), item)
@@ -143,7 +137,7 @@ class Drive:
         with self.blobs.together():
             self.blobs.write_file(self._create(_check_own(name)), path)
 
-    def find(self, name: str, kind: str | None = None) -> Blob:
+    def _find(self, name: str, kind: str | None = None) -> Blob:
         blob = self.blobs.named(checked_name(name))
         if blob is None and not any(item.name == name for item in self.items()):
             raise InputError(f"The drive has nothing named {name!r}.")
@@ -154,8 +148,8 @@ class Drive:
 
     def load(self, name: str, key: PublicKey | None = None) -> Any:
         """What was stored. A ciphertext needs its public `key` only for lookups on the host."""
-        with self.blobs.lock:
-            blob = self.find(name)
+        with self.blobs._lock:
+            blob = self._find(name)
             content = self.blobs.read(blob.identifier, bypass=True)
         if _kind(blob) == "program":
             return Program.from_bytes(content)
@@ -165,7 +159,7 @@ class Drive:
         if public is not None:
             if not isinstance(public, PublicKey):
                 raise InputError(f"Expected a TFHE public key, not {key!r:.60}.")
-            public.require_same(value.key)
+            public._require_same(value.key)
         return value.ciphertext(content, public or value.key)
 
     def delete(self, name: str) -> None:
@@ -197,13 +191,13 @@ class Drive:
         """
         names = [_check_own(name) for name in ([into] if isinstance(into, str) else into)]
         with self.blobs.together():
-            blobs = [self.find(name, "ciphertext") for name in inputs]
+            blobs = [self._find(name, "ciphertext") for name in inputs]
             values = [Value.of(blob) for blob in blobs]
             if not values:
                 raise InputError("A run needs the name of at least one stored ciphertext.")
             key, number = values[0].key, values[0].metadata.key
             for value in values:
-                key.require_same(value.key)
+                key._require_same(value.key)
             program = self._program(program, key.parameters, values)
             if not len(program.outputs) == len(names) == len(set(names)):
                 raise InputError(
@@ -218,7 +212,7 @@ class Drive:
             trigger = Metadata(Kind.TLWE_COW, number, 0, key_set(key))
             sizes = (port.form.samples * trigger.size for port in program.outputs)
             needs = (Blob(identifier=0, metadata=trigger, size=size) for size in sizes)
-            self.blobs.require_room(sum(blob.cluster_count for blob in needs))
+            self.blobs._require_room(sum(blob.cluster_count for blob in needs))
 
             before = self._statistics()
             self._fill(linker, trigger, blobs)
@@ -227,7 +221,7 @@ class Drive:
             pushes = [Instruction(Operation.PUSH, register) for register in reversed(registers)]
             finish = Instruction(Operation.RETURN, sample(0, number))
             self._send_code(*linker.code, *pushes, finish)
-            self.blobs.send(trigger, bytes(trigger.size))
+            self.blobs._fill_register(trigger, bytes(trigger.size))
             self._send_code(Instruction(Operation.POP, sample(0, number)), finish)
             for name, (form, _) in zip(names, program.outputs, strict=True):
                 value = self._value(Kind.TLWE_COW, key, form)
@@ -237,12 +231,12 @@ class Drive:
 
     def _program(self, given: Any, parameters: Parameters, values: list[Value]) -> Program:
         if isinstance(given, str):
-            given = Program.from_bytes(self.blobs.read(self.find(given, "program").identifier))
+            given = Program.from_bytes(self.blobs.read(self._find(given, "program").identifier))
         elif callable(given):
             given = compile(given, parameters, *(value.form for value in values))
         if not isinstance(given, Program):
             raise InputError(f"Expected a program, its name or a function, not {given!r:.60}.")
-        given.parameters.require_equal(parameters)
+        given.parameters._require_equal(parameters)
         if len(given.inputs) != len(values):
             raise MismatchError(
                 f"The program takes {len(given.inputs)} input(s), not {len(values)}."
@@ -268,17 +262,17 @@ class Drive:
             self.blobs.verify(identifier, bypass=False)
         for identifier, body in linker.tables.items():
             vector = np.stack([body, np.zeros_like(body)]).astype("<u4")
-            self.blobs.send(Metadata(Kind.TV, number, identifier, keys), vector)
+            self.blobs._fill_register(Metadata(Kind.TV, number, identifier, keys), vector)
         for identifier, word in linker.constants.items():
             content = word.to_bytes(trigger.size, "little")
-            self.blobs.send(Metadata(Kind.TLWE_COR, number, identifier, keys), content)
+            self.blobs._fill_register(Metadata(Kind.TLWE_COR, number, identifier, keys), content)
 
     def _send_code(self, *code: Instruction) -> None:
         content = encode(code)
-        self.blobs.send(Metadata(Kind.PRG, size=len(content)), content)
+        self.blobs._fill_register(Metadata(Kind.PRG, size=len(content)), content)
 
     def _statistics(self) -> Statistics:
-        engine = self.blobs.driver.engine
+        engine = self.blobs.driver._engine
         executed, memory = engine.executed, engine.registers.memory
         return Statistics(
             sum(executed.values()), executed[Operation.BOOTSTRAP], memory.page_ins, memory.page_outs
@@ -315,7 +309,7 @@ def _kind(blob: Blob) -> str:
         return "keys"
     if container.kind_of(blob.attributes) == Value.KIND:
         return "ciphertext"
-    return "program" if blob.attributes == Program.KIND.encode() else "data"
+    return "program" if blob.attributes == Program._KIND.encode() else "data"
 
 
 def _listed_name(blob: Blob) -> str:

@@ -80,16 +80,16 @@ class Driver:
     `read` and `write` carry metadata in whichever way the drive was formatted for.
     """
 
-    def __init__(self, drive: files.PathLike | Ssd, memory: MainMemory | None = None) -> None:
+    def __init__(self, path: files.PathLike | Ssd, *, memory: MainMemory | None = None) -> None:
         if not isinstance(memory, MainMemory | None):
             raise InputError(f"Expected a MainMemory, not {memory!r:.60}.")
-        self._ssd = drive if isinstance(drive, Ssd) else Ssd(drive)
+        self._ssd = path if isinstance(path, Ssd) else Ssd(path)
         self.host = host = HostMemory(4 * MAX_TRANSFER)
         rings = Ring(host.allocate(1), _ENTRIES), Ring(host.allocate(1), _ENTRIES)
         bridge = Bridge(self._ssd, host, memory or MainMemory())
-        self.controller = Controller(bridge, host, rings[0].address, rings[1].address, _ENTRIES)
-        self.engine = bridge.engine
-        self.admin = Queue(self.controller, host, 0, rings)
+        self._controller = Controller(bridge, host, rings[0].address, rings[1].address, _ENTRIES)
+        self._engine = bridge.engine
+        self.admin = Queue(self._controller, host, 0, rings)
         self._data, self._list = host.allocate(MAX_TRANSFER), host.allocate(1)
         self._beside = host.allocate(pages_for(MAX_TRANSFER * METADATA_BYTES))
         others = range(self._data + PAGE_BYTES, self._list, PAGE_BYTES)
@@ -116,7 +116,7 @@ class Driver:
             dwords = number | entries - 1 << 16, 1 | target << 16
             self._call(self.admin, Command(opcode=opcode, prp1=ring.address, dwords=dwords))
         self._queues = number
-        return Queue(self.controller, self.host, number, (rings[0], rings[1]))
+        return Queue(self._controller, self.host, number, (rings[0], rings[1]))
 
     def _call(self, queue: Queue, command: Command) -> None:
         status = queue.execute(command).status
@@ -155,7 +155,7 @@ class Driver:
         blocks = pages_for(len(data))
         if metadata and len(data) != min(metadata.size - metadata.offset, blocks * PAGE_BYTES):
             raise InputError(
-                f"{len(data):,} bytes are neither whole blocks of {metadata.register} nor its end."
+                f"{len(data):,} bytes are neither whole blocks of {metadata._register} nor its end."
             )
         self._begin(lba, blocks, secure=metadata is not None)
         if metadata and self.has_metadata:
@@ -194,7 +194,7 @@ class Driver:
         """Empty the engine's stack, and every register that is not a key."""
         self._call(self.queue, Command(opcode=Opcode.RELEASE, namespace=NAMESPACE))
 
-    def is_image(self, path: files.PathLike) -> bool:
+    def _is_image(self, path: files.PathLike) -> bool:
         return Path(path).exists() and self._ssd.path.exists() and self._ssd.path.samefile(path)
 
     def close(self) -> None:

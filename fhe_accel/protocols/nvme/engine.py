@@ -130,7 +130,7 @@ class Engine:
         if (returned.key, sets[returned.key]) != (trigger.key, trigger.keys):
             raise DriveError(
                 Status.INVALID_REGISTER,
-                f"The program returns {returned}, and {trigger.register} belongs to other keys.",
+                f"The program returns {returned}, and {trigger._register} belongs to other keys.",
             )
 
     def _stretches(self, code: Code) -> Iterator[_Stretch]:

@@ -39,8 +39,8 @@ class Form:
 
     @classmethod
     def of(cls, x: Ciphertext) -> Self:
-        noise = x.parameters.stored_noise
-        blocks = tuple(Bounds(block.low, block.high, noise(block.deviation)) for block in x.blocks)
+        noise = x.parameters._stored_noise
+        blocks = tuple(Bounds(block.low, block.high, noise(block.deviation)) for block in x._blocks)
         return cls(x.shape, x.low, x.high, blocks)
 
     @classmethod
@@ -48,17 +48,15 @@ class Form:
         """As `encrypt` lays out that range, with the noise of a lookup's result."""
         low = integer("The low end of a range", low)
         high = integer("The high end of a range", high, low)
-        ranges = [(low, high)]
-        if high - low >= parameters.size:
-            places = range(digits.digit_count(parameters, low, high))
-            tops = (high - low >> digits.DIGIT_BITS * place for place in places)
-            ranges = [(0, min(digits.BASE - 1, top)) for top in tops]
+        ranges = digits.layout(parameters, low, high)
         lengths = shape if isinstance(shape, tuple | list) else [shape]
         return cls(
             tuple(integer("A length", length, 1) for length in lengths),
             low,
             high,
-            tuple(Bounds(*ends, parameters.stored_noise(parameters.deviation)) for ends in ranges),
+            tuple(
+                Bounds(*ends, parameters._stored_noise(parameters._deviation)) for ends in ranges
+            ),
         )
 
     @property
@@ -92,11 +90,11 @@ class Form:
                 parts=parts[..., place : place + 1, :],
                 low=low,
                 high=high,
-                deviation=key.parameters.deviation_of(noise),
+                deviation=key.parameters._deviation_of(noise),
             )
             for place, (low, high, noise) in enumerate(self.blocks)
         )
-        return Ciphertext(low=self.low, high=self.high, blocks=tuple(blocks))
+        return Ciphertext(low=self.low, high=self.high, _blocks=tuple(blocks))
 
     def fields(self) -> list[Any]:
         return [self.shape, self.low, self.high, self.blocks]

@@ -39,7 +39,7 @@ class Graph:
         self._vectors: dict[bytes, tuple[int, Array]] = {}
         self._inputs: list[tuple[Form, range]] = []
 
-    def require_same(self, other: object) -> None:
+    def _require_same(self, other: object) -> None:
         if other is not self:
             raise MismatchError("A compiled function takes its ciphertexts as arguments.")
 

@@ -27,7 +27,7 @@ class Linker:
     def call(self, program: Program, arguments: Sequence[Sequence[int]]) -> list[list[int]]:
         """Append the program, on copies of these registers. The result is each output's."""
         base = self._base
-        self._base += 1 + max(register.identifier for register in program.registers)
+        self._base += 1 + max(register.identifier for register in program._registers)
         if self._base > FIRST_STORED:
             raise InputError(f"The program needs over {FIRST_STORED:,} registers.")
 

@@ -49,12 +49,12 @@ class _Checker:
             self.tables[register] = dict(enumerate(rest, first))
             return
         form = Form.declared(parameters, first, rest[0] if rest else first)
-        self.held[register] = block = traced_input(self.graph, form).blocks[0]
+        self.held[register] = block = traced_input(self.graph, form)._blocks[0]
         if rest:
             self.inputs.append(Port(form, (register,)))
         else:
             self.held[register] = block.constant(first)
-            self.constants[register] = first * parameters.step % (1 << 32)
+            self.constants[register] = first * parameters._step % (1 << 32)
 
     def step(self, instruction: Instruction) -> None:
         held, (operation, first, second) = self.held, instruction
@@ -101,12 +101,12 @@ def compile_assembly(text: str, parameters: Parameters) -> Program:
                 checker.declare(words[0], words[1:])
     if not code or code[-1].operation != Operation.RETURN:
         raise InputError("A program ends with a return.")
-    returned, step = code[-1].first, parameters.step
+    returned, step = code[-1].first, parameters._step
     return Program(
         parameters=parameters,
         code=tuple(code),
         inputs=tuple(checker.inputs),
-        outputs=(Port(Form.of(Ciphertext.of(checker.held[returned])), (returned,)),),
+        outputs=(Port(Form.of(Ciphertext._of(checker.held[returned])), (returned,)),),
         tables={
             register: test_vector(parameters, min(table), [v * step for v in table.values()])[0, 0]
             for register, table in checker.tables.items()

@@ -2,7 +2,7 @@
 
 import struct
 import zlib
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from enum import IntEnum
 from typing import NamedTuple, Self
 
@@ -118,38 +118,39 @@ class Metadata:
     key: int = 0
     identifier: int = 0
     keys: KeySet | None = None
+    _: KW_ONLY
     size: int = 0
     offset: int = 0
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "kind", Kind(integer("A type", self.kind, 0, max(Kind))))
         if self.kind == Kind.PRG:
-            if self.number or self.keys:
+            if self._number or self.keys:
                 raise InputError("The one program register has identifiers 0, and no parameters.")
             integer("A program's size", self.size, 1, MAX_PROGRAM_BYTES)
         elif not isinstance(self.keys, KeySet):
-            raise InputError(f"Metadata for {Register.of(self.number)} needs its key set.")
+            raise InputError(f"Metadata for {Register.of(self._number)} needs its key set.")
         else:
-            size = self.word_bytes
+            size = self._word_bytes
             for length in self.keys.shape(self.kind, self.identifier):
                 size *= length
             if self.size not in (0, size):
-                raise InputError(f"{self.register} has {size:,} bytes, not {self.size:,}.")
+                raise InputError(f"{self._register} has {size:,} bytes, not {self.size:,}.")
             object.__setattr__(self, "size", size)
         integer("An offset", self.offset, 0, 0 if self.kind.is_sample else self.size - 1)
-        self.number  # noqa: B018  It checks the identifiers.
+        self._number  # noqa: B018  It checks the identifiers.
 
     @property
-    def word_bytes(self) -> int:
+    def _word_bytes(self) -> int:
         return 8 if self.kind == Kind.KEY and self.identifier != KSK else 4
 
     @property
-    def number(self) -> int:
+    def _number(self) -> int:
         return Register(self.kind, self.key, self.identifier).number
 
     @property
-    def register(self) -> Register:
-        return Register.of(self.number)
+    def _register(self) -> Register:
+        return Register.of(self._number)
 
     def to_bytes(self) -> bytes:
         described: tuple[int | bytes, ...] = (*[0] * 7, b"")
@@ -178,7 +179,7 @@ class Metadata:
             gadgets = Gadget.covering(TORUS, *digits[:2]), Gadget.covering(TORUS, *digits[2:])
             layout = Bootstrapping(*gadgets, bool(centred))
             keys = KeySet(dimension=dimension, degree=degree, layout=layout, owner=owner)
-        metadata = cls(kind, key, identifier, keys, size, offset)
+        metadata = cls(kind, key, identifier, keys, size=size, offset=offset)
         if metadata.to_bytes() != body + check:
             raise FormatError("The metadata has a field that is out of its range.")
         return metadata

@@ -33,7 +33,7 @@ class Program:
     registers. `str` of a program is its listing.
     """
 
-    KIND = "drive program"
+    _KIND = "drive program"
 
     parameters: Parameters
     code: Code
@@ -57,14 +57,14 @@ class Program:
             raise InputError("The program's signature names a register of the wrong type.")
         if any(port.form.samples != len(port.registers) for port in self.inputs + self.outputs):
             raise InputError("A value of the program has too few or too many registers.")
-        for register in self.registers:
+        for register in self._registers:
             if register.key or register.identifier >= MAX_SAMPLES:
                 raise InputError(
                     f"A program has registers of key set 0 below {MAX_SAMPLES:,}, not {register}."
                 )
 
     @property
-    def registers(self) -> set[Register]:
+    def _registers(self) -> set[Register]:
         numbers = {number for instruction in self.code for number in registers_of(instruction)}
         ports = (port.registers for port in self.inputs + self.outputs)
         return set(map(Register.of, numbers.union(self.tables, self.constants, *ports)))
@@ -82,7 +82,7 @@ class Program:
         def names(registers: Sequence[int]) -> str:
             return " ".join(str(Register.of(number)) for number in registers)
 
-        step, stride = self.parameters.step, self.parameters.degree // self.parameters.size
+        step, stride = self.parameters._step, self.parameters.degree // self.parameters.size
         notes = [f"input {names(registers)}: {form}" for form, registers in self.inputs]
         notes += [f"output {names(registers)}: {form}" for form, registers in self.outputs]
         notes += [f"constant {names([n])}: {signed(w) / step:g}" for n, w in self.constants.items()]
@@ -95,8 +95,8 @@ class Program:
     def to_bytes(self) -> bytes:
         ports = self.inputs + self.outputs
         writer = Writer(
-            self.KIND,
-            **self.parameters.fields(),
+            self._KIND,
+            **self.parameters._fields(),
             inputs=[port.form.fields() for port in self.inputs],
             outputs=[port.form.fields() for port in self.outputs],
             tables=len(self.tables),
@@ -116,11 +116,11 @@ class Program:
 
     @classmethod
     def from_bytes(cls, content: bytes) -> Self:
-        return cls._read(Reader(content, cls.KIND))
+        return cls._read(Reader(content, cls._KIND))
 
     @classmethod
     def load(cls, path: files.PathLike) -> Self:
-        return cls._read(Reader.load(path, cls.KIND))
+        return cls._read(Reader.load(path, cls._KIND))
 
     @classmethod
     def _read(cls, reader: Reader) -> Self:
@@ -129,7 +129,7 @@ class Program:
             return np.frombuffer(content, "<u4").reshape(rows, width)
 
         # A program holds nothing secret. Its keys are what need permission to be weak.
-        parameters = Parameters.read(reader, allow_insecure=True)
+        parameters = Parameters._read(reader, allow_insecure=True)
         inputs, outputs = reader.field("inputs", list), reader.field("outputs", list)
         forms = [Form.read(reader, fields, parameters) for fields in inputs + outputs]
         numbers, ports = words("registers", 1, sum(form.samples for form in forms))[0], []

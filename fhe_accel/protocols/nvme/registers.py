@@ -106,7 +106,7 @@ class Registers:
                     Status.INVALID_METADATA,
                     f"One command must carry all {metadata.size:,} bytes of a sample.",
                 )
-            self.write_sample(metadata.number, metadata.key, metadata.keys, piece)
+            self.write_sample(metadata._number, metadata.key, metadata.keys, piece)
             return
         if metadata.offset == 0:
             self._check_room(metadata)
@@ -117,7 +117,7 @@ class Registers:
         else:
             raise DriveError(
                 Status.COMMAND_SEQUENCE_ERROR,
-                f"The piece of {metadata.register} at byte {metadata.offset:,} is out of order.",
+                f"The piece of {metadata._register} at byte {metadata.offset:,} is out of order.",
             )
         end = metadata.offset + len(piece)
         content[metadata.offset : end] = np.frombuffer(piece, np.uint8)
@@ -125,15 +125,15 @@ class Registers:
             self._upload = _Upload(replace(metadata, offset=end), content)
         else:
             self._upload = None
-            self._replace(metadata.number, self._persistent(metadata, content))
+            self._replace(metadata._number, self._persistent(metadata, content))
 
     def _check_room(self, metadata: Metadata) -> None:
-        old = self.table.get(metadata.number)
+        old = self.table.get(metadata._number)
         room = self.persistent_bytes - self._persistent_used + (old.size if old else 0)
         if metadata.size > room:
             raise DriveError(
                 Status.OUT_OF_MEMORY,
-                f"{metadata.register} needs {metadata.size:,} bytes of the persistent area, "
+                f"{metadata._register} needs {metadata.size:,} bytes of the persistent area, "
                 f"which has {room:,} free.",
             )
 
@@ -148,10 +148,10 @@ class Registers:
             # Backends keep their own form of a key for as long as its read-only memory lives.
             content.setflags(write=False)
             shape = metadata.keys.shape(metadata.kind, metadata.identifier)
-            words = content.view(f"<u{metadata.word_bytes}").reshape(shape)
-            if metadata.word_bytes == 8 and int(words.max()) >= GOLDILOCKS:
+            words = content.view(f"<u{metadata._word_bytes}").reshape(shape)
+            if metadata._word_bytes == 8 and int(words.max()) >= GOLDILOCKS:
                 raise DriveError(
-                    Status.INVALID_REGISTER, f"{metadata.register} has a word that is not below p."
+                    Status.INVALID_REGISTER, f"{metadata._register} has a word that is not below p."
                 )
         address = self.memory.reserve(metadata.size)
         return Entry(address, metadata.size, metadata.key, metadata.keys, words, code)

@@ -6,13 +6,14 @@ from typing import Any, NoReturn, Self, cast
 import numpy as np
 
 from ...container import Reader, Writer
-from ...errors import FormatError, MissingKeyError
+from ...errors import FormatError, InputError, MissingKeyError
+from ...kernels import Array
 from ...schemes.common import PublicIdentity
-from ...schemes.tfhe import Ciphertext, Parameters
+from ...schemes.tfhe import Ciphertext, Parameters, PublicKey
 from ...schemes.tfhe.sample import Sample
 from .directory import Blob
 from .forms import Form
-from .metadata import KeySet, Metadata, sample
+from .metadata import BKNTT, KSK, KeySet, Metadata, sample
 
 
 class KeyName(PublicIdentity):
@@ -22,11 +23,12 @@ class KeyName(PublicIdentity):
         self.parameters, vars(self)["identity"] = parameters, identity
 
     @property
-    def bootstrapping(self) -> NoReturn:
+    def _bootstrapping(self) -> NoReturn:
         raise MissingKeyError("A lookup on the host needs the public key: use load(name, key).")
 
 
 def key_set(key: PublicIdentity) -> KeySet:
+    """What `Metadata` tells the engine of a TFHE public key: its sizes and its fingerprint."""
     parameters = key.parameters
     try:
         owner = bytes.fromhex(key.identity)
@@ -35,15 +37,27 @@ def key_set(key: PublicIdentity) -> KeySet:
     return KeySet(
         dimension=parameters.dimension,
         degree=parameters.degree,
-        layout=parameters.layout,
+        layout=parameters._layout,
         owner=owner,
     )
 
 
+def key_words(key: PublicKey) -> dict[int, Array]:
+    """The content of the registers that bootstraps need, by data identifier: BKNTT and KSK."""
+    if not isinstance(key, PublicKey):
+        raise InputError(
+            f"A drive takes keys.public and never a secret key, and this is {key!r:.60}."
+        )
+    return {
+        BKNTT: key._bootstrapping.keys.astype("<u8", copy=False),
+        KSK: key._bootstrapping.switching_key.astype("<u4", copy=False),
+    }
+
+
 def read_ciphertext(content: bytes, source: str) -> Ciphertext:
     """A saved ciphertext, without its key."""
-    reader = Reader(content, Ciphertext.KIND, source=source)
-    key = KeyName(Parameters.read(reader, allow_insecure=True), reader.field("key", str))
+    reader = Reader(content, Ciphertext._KIND, source=source)
+    key = KeyName(Parameters._read(reader, allow_insecure=True), reader.field("key", str))
     return Ciphertext._under(reader, cast(Any, key))
 
 
@@ -60,7 +74,7 @@ class Value:
     @classmethod
     def of(cls, blob: Blob) -> Self:
         reader = Reader(blob.attributes, cls.KIND, source=f"The entry of {blob.name!r}")
-        parameters = Parameters.read(reader, allow_insecure=True)
+        parameters = Parameters._read(reader, allow_insecure=True)
         form, metadata = Form.read(reader, reader.field("form", list), parameters), blob.metadata
         if metadata and metadata.keys and metadata.kind.is_sample:
             value = cls(metadata, parameters, form)
@@ -70,7 +84,7 @@ class Value:
 
     @property
     def attributes(self) -> bytes:
-        return Writer(self.KIND, **self.parameters.fields(), form=self.form.fields()).to_bytes()
+        return Writer(self.KIND, **self.parameters._fields(), form=self.form.fields()).to_bytes()
 
     @property
     def key(self) -> KeyName:

@@ -19,7 +19,8 @@ from ...kernels import Array
 from ...kernels.wide import from_words, to_words, words_for
 from ...numbers import integer
 from ...ring.sampling import Stream
-from ...schemes import paillier, sharing
+from ...schemes import paillier
+from ...schemes.sharing.conversion import share_bound
 from ...tables.dataset import Dataset
 from ..dialogue import Steps, swap
 from . import matvec
@@ -49,19 +50,19 @@ class Party:
         self.data, self.settings, self.scaled = data, settings, Scaled.of(data)
         self.has_labels = data.labels is not None
         self._seed = None if seed is None else 2 * integer("seed", seed) + self.has_labels
-        self._score_share = 2 * sharing.share_bound(SCORE_BOUND << 2 * F, F)
-        self._residual_share = sharing.share_bound(RESIDUAL_BOUND << 4 * F, 3 * F)
+        self._score_share = 2 * share_bound(SCORE_BOUND << 2 * F, F)
+        self._residual_share = share_bound(RESIDUAL_BOUND << 4 * F, 3 * F)
         # A batch's rows are weighted by rate / size, at F bits more than that needs.
         self._step_bits = F + (settings.batch_size - 1).bit_length()
         self._step_bits += max(0, -math.floor(math.log2(settings.learning_rate)))
         self._step = math.ceil(settings.learning_rate) * RESIDUAL_BOUND << F + self._step_bits
         steps = settings.steps(len(data))
-        self._weight_share = steps * sharing.share_bound(self._step, self._step_bits)
+        self._weight_share = steps * share_bound(self._step, self._step_bits)
 
     def meet(self) -> Steps[None]:
         """Agree on the run, and exchange public keys."""
         columns, encryption = self.scaled.matrix.shape[1], self.settings.encryption
-        terms = {"the command": "train", **self.settings.fields()}
+        terms = {"the command": "train", **self.settings._fields()}
         their_columns = yield from greet(self.data, self.has_labels, terms, columns)
         self.ours, self.theirs = np.zeros(columns, object), np.zeros(their_columns, object)
         self.key = paillier.keygen(encryption, seed=self._seed).secret
@@ -70,7 +71,7 @@ class Party:
         if self.peer.parameters != encryption:
             raise ProtocolError("The other party's key does not have the agreed size.")
         if self._seed is not None:
-            self.peer = self.peer.seeded(Stream.root(self._seed).derive("masks"))
+            self.peer = self.peer._seeded(Stream.root(self._seed).derive("masks"))
 
     def _products(
         self, matrix: Any, vectors: tuple[Array, Array], their_rows: int, **sizes: int
@@ -151,7 +152,7 @@ class Party:
 
     def train(self, *, announce: bool = True) -> Steps[Model]:
         yield from self.meet()
-        batches = self.settings.batches(len(self.data))
+        batches = self.settings._batches(len(self.data))
         task = progress.task("Training", self.settings.steps(len(self.data))) if announce else None
         with task or nullcontext(lambda _: None) as advance:
             for number, rows in enumerate(batches, 1):
@@ -194,7 +195,7 @@ def score(model: Model, data: Dataset) -> Steps[Array | None]:
 
     From that it could work out the other party's part of the score, so that part is sent as it is.
     """
-    scores, size = model.scores(data), 1 << 20
+    scores, size = model._scores(data), 1 << 20
     yield from greet(
         data, model.has_labels, {"the command": "predict", "the model": model.training}, 0
     )

@@ -43,8 +43,8 @@ def train(
     first: Any,
     second: Any,
     labels: Any = None,
-    settings: Settings | None = None,
     *,
+    settings: Settings | None = None,
     seed: int | None = None,
 ) -> Training:
     """Train on two matrices of the same rows. The second's owner holds the `labels`, 0 and 1.
@@ -57,7 +57,7 @@ def train(
 
 
 def train_in_the_clear(
-    first: Any, second: Any, labels: Any = None, settings: Settings | None = None
+    first: Any, second: Any, labels: Any = None, *, settings: Settings | None = None
 ) -> tuple[Model, Model]:
     """The same model with no privacy, in floating point, to compare with."""
     data, settings = _datasets(first, second, labels), settings or Settings()
@@ -66,7 +66,7 @@ def train_in_the_clear(
     scaled, rate = [Scaled.of(d) for d in data], settings.learning_rate
     weights = [np.zeros(s.matrix.shape[1]) for s in scaled]
     with np.errstate(over="ignore", invalid="ignore"):
-        for rows in settings.batches(len(targets)):
+        for rows in settings._batches(len(targets)):
             batches = [s.matrix[rows] for s in scaled]
             z = batches[0] @ weights[0] + batches[1] @ weights[1]
             residuals = CUBIC[0] + CUBIC[1] * z + CUBIC[2] * z**3 - targets[rows]
@@ -106,7 +106,7 @@ def matrix_vector(
         raise MismatchError(f"A {rows.shape} matrix cannot multiply the shape {values.shape}.")
     if rows.fraction_bits or encode(encryption, values, private=False).fraction_bits:
         raise InputError("This protocol takes integers. Scale and round reals first.")
-    public = keys.public if seed is None else keys.public.seeded(Stream.root(seed).derive("masks"))
+    public = keys.public if seed is None else keys.public._seeded(Stream.root(seed).derive("masks"))
 
     def matrix_owner() -> Steps[Array]:
         x = yield from matvec.receive_encrypted(public, len(values), vector_bound)

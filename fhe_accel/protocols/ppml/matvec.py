@@ -13,6 +13,7 @@ from ...errors import ProtocolError
 from ...kernels import Array
 from ...schemes import sharing
 from ...schemes.paillier import Ciphertext, Packed, PublicKey, SecretKey
+from ...schemes.sharing.conversion import bucket_bits
 from ..dialogue import Steps
 
 #: The ciphertexts in a message. One is on its way while the next is made (Figure 5).
@@ -24,7 +25,7 @@ def _pieces(count: int, size: int) -> list[range]:
 
 
 def _masked_pieces(key: PublicKey, count: int, bound: int) -> list[range]:
-    buckets = key.parameters.buckets(sharing.bucket_bits(bound))
+    buckets = key.parameters.buckets(bucket_bits(bound))
     return _pieces(count, MESSAGE_CIPHERTEXTS * max(buckets, 1))
 
 
@@ -44,14 +45,14 @@ def receive_encrypted(key: PublicKey, count: int, bound: int) -> Steps[Ciphertex
     for piece in _pieces(count, MESSAGE_CIPHERTEXTS):
         parts.append(x := Ciphertext.from_bytes((yield None), key))
         _require((x.shape, x.bound, x.fraction_bits) == ((len(piece),), bound, 0))
-    return replace(parts[0], digits=np.concatenate([x.digits for x in parts]))
+    return replace(parts[0], _digits=np.concatenate([x._digits for x in parts]))
 
 
 def send_masked(x: Ciphertext, bound: int, shift: int) -> Steps[Array]:
     """Lines 4 to 6. Gives our share of x / 2^`shift`, where x is known to be within `bound`."""
     shares = []
     for piece in _masked_pieces(x.key, len(x), bound):
-        message, share = sharing.h2s_mask(x[piece.start : piece.stop].declare(bound), shift=shift)
+        message, share = sharing.h2s_mask(x[piece.start : piece.stop].within(bound), shift=shift)
         shares.append(share)
         yield message.to_bytes()
     return np.concatenate(shares)
@@ -62,7 +63,7 @@ def receive_masked(key: SecretKey, count: int, bound: int, shift: int) -> Steps[
     shares = []
     for piece in _masked_pieces(key.public, count, bound):
         message = Packed.from_bytes((yield None), key.public)
-        _require((message.shape, message.width) == ((len(piece),), sharing.bucket_bits(bound)))
+        _require((message.shape, message.width) == ((len(piece),), bucket_bits(bound)))
         shares.append(sharing.h2s_open(key, message, shift=shift))
     return np.concatenate(shares)
 

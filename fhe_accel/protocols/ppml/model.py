@@ -23,7 +23,7 @@ def _are_names(names: Sequence[str]) -> bool:
 class Model:
     """A row's score is the sum over both halves of `features @ weights + intercept`."""
 
-    KIND = "half of a logistic regression model"
+    _KIND = "half of a logistic regression model"
 
     names: Sequence[str]
     weights: Array
@@ -35,7 +35,7 @@ class Model:
     def __repr__(self) -> str:
         return f"<half of model {self.training}: {len(self.names):,} features>"
 
-    def scores(self, data: Dataset) -> Array:
+    def _scores(self, data: Dataset) -> Array:
         if len(data.names) != len(self.names):
             raise MismatchError(
                 f"{data.source} has {len(data.names):,} features, "
@@ -55,16 +55,26 @@ class Model:
             )
         return scores
 
+    def to_bytes(self) -> bytes:
+        """What `save` writes."""
+        writer = Writer(self._KIND, names=list(self.names), intercept=self.intercept)
+        writer.fields |= {"has_labels": self.has_labels, "training": self.training}
+        return writer.put_bytes("weights", self.weights.astype("<f8").tobytes()).to_bytes()
+
     def save(self, path: files.PathLike) -> None:
         """Write it atomically, for only its owner to read."""
-        writer = Writer(self.KIND, names=list(self.names), intercept=self.intercept)
-        writer.fields |= {"has_labels": self.has_labels, "training": self.training}
-        writer.put_bytes("weights", self.weights.astype("<f8").tobytes())
-        files.write_bytes(path, writer.to_bytes(), secret=True)
+        files.write_bytes(path, self.to_bytes(), secret=True)
+
+    @classmethod
+    def from_bytes(cls, content: bytes) -> Self:
+        return cls._read(Reader(content, cls._KIND))
 
     @classmethod
     def load(cls, path: files.PathLike) -> Self:
-        reader = Reader.load(path, cls.KIND)
+        return cls._read(Reader.load(path, cls._KIND))
+
+    @classmethod
+    def _read(cls, reader: Reader) -> Self:
         names = [str(name) for name in reader.field("names", list)]
         return cls(
             names=names,

@@ -50,7 +50,7 @@ class Settings:
                 raise ParameterError(f"{name} must be from {least} to {most}, not {value!r}.")
             object.__setattr__(self, name, float(value))
 
-    def fields(self) -> dict[str, Any]:
+    def _fields(self) -> dict[str, Any]:
         names = "epochs", "batch_size", "learning_rate", "l2"
         return {"key bits": self.encryption.bits} | {name: getattr(self, name) for name in names}
 
@@ -58,7 +58,7 @@ class Settings:
         batches = math.ceil(rows / self.batch_size)
         return batches * (self.epochs or max(2, math.ceil(_LEAST_STEPS / batches)))
 
-    def batches(self, rows: int) -> Iterator[Array]:
+    def _batches(self, rows: int) -> Iterator[Array]:
         """Each batch's rows. They are shuffled in a public way, the same on both sides."""
         count = math.ceil(rows / self.batch_size)
         for epoch in range(self.steps(rows) // count):

@@ -1,10 +1,10 @@
 """Private set intersection on BFV, in the style of APSI (docs/psi.md)."""
 
-from . import trident
-from .matching import Report, Result, intersect
+from .matching import intersect
 from .parameters import Parameters
 from .planner import choose_parameters
 from .receiver import Receiver
+from .report import Report, Result
 from .sender import Sender
 
 __all__ = [
@@ -15,5 +15,4 @@ __all__ = [
     "Sender",
     "choose_parameters",
     "intersect",
-    "trident",
 ]

@@ -59,11 +59,11 @@ def expected_parts(shape: Shape) -> int:
 
 
 def traffic(shape: Shape) -> Traffic:
-    ring = shape.ring
-    clear_tables = shape.paired * shape.queries + shape.queries - shape.encrypted_queries
-    query_bits = shape.encrypted_queries * len(shape.sources) * ring.modulus_bits
+    ring = shape._ring
+    clear_tables = shape.paired * shape.queries + shape.queries - shape._encrypted_queries
+    query_bits = shape._encrypted_queries * len(shape._sources) * ring.modulus_bits
     query_bits += clear_tables * ring.plain_modulus.bit_length()
-    key_bits = shape.multiplies * ring.digits * (ring.modulus_bits + ring.special_bits)
+    key_bits = shape._multiplies * ring.digits * (ring.modulus_bits + ring.special_bits)
     reply_bits = shape.queries * expected_parts(shape) * shape.polynomials * 2 * ring.reply_bits
     return Traffic(
         oprf=shape.receiver_size * SUITES[shape.oprf].ELEMENT_BYTES + _FRAME_BYTES,
@@ -75,11 +75,11 @@ def traffic(shape: Shape) -> Traffic:
 
 def units(shape: Shape) -> dict[str, float]:
     """Each stage's work: items for the OPRF, and otherwise about the modular operations."""
-    degree, limbs, roots = shape.ring.degree, shape.ring.limbs, shape.roots
+    degree, limbs, roots = shape._ring.degree, shape._ring.limbs, shape.roots
     polynomials = shape.queries * expected_parts(shape) * shape.polynomials * degree
-    encrypted = shape.encrypted_queries * limbs * degree
-    products = shape.baby_steps + shape.giant_steps - 1 - len(shape.sources)
-    shifted = polynomials * (1 - shape.encrypted_queries / shape.queries)
+    encrypted = shape._encrypted_queries * limbs * degree
+    products = shape.baby_steps + shape.giant_steps - 1 - len(shape._sources)
+    shifted = polynomials * (1 - shape._encrypted_queries / shape.queries)
     evaluation = roots + _EXTENSION * shape.giant_steps + _SCALING * (shape.giant_steps > 1)
     return {
         "sender OPRF": shape.sender_size,
@@ -87,7 +87,7 @@ def units(shape: Shape) -> dict[str, float]:
         "blinding": shape.receiver_size,
         "answering": shape.receiver_size,
         "unblinding": shape.receiver_size,
-        "encryption": encrypted * len(shape.sources),
+        "encryption": encrypted * len(shape._sources),
         "powers": encrypted * products,
         "interpolation": polynomials * roots * (roots + 30) * shape.paired,
         "shifting": shifted * shift_length(roots + 1),
@@ -104,8 +104,8 @@ def online_stages(shape: Shape, stored: bool) -> list[str]:
     return [name for name in NOMINAL_RATES if name not in offline]
 
 
-def nominal_seconds(shape: Shape, megabits: float, stored: bool) -> float:
+def nominal_seconds(shape: Shape, mbps: float, stored: bool) -> float:
     """The online time by which parameters are ranked. Security and errors never depend on it."""
     work = units(shape)
     computing = sum(work[name] * NOMINAL_RATES[name] for name in online_stages(shape, stored))
-    return computing / 1e9 + 8 * traffic(shape).total / (megabits * 1e6)
+    return computing / 1e9 + 8 * traffic(shape).total / (mbps * 1e6)

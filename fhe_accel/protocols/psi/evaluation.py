@@ -32,7 +32,7 @@ class Polynomials(NamedTuple):
 
 
 def _lifted(parameters: Parameters, plaintexts: Array) -> Polynomials:
-    scheme, basis = parameters.encryption, parameters.encryption.lattice.basis
+    scheme, basis = parameters.encryption, parameters.encryption._lattice.basis
     steps = len(plaintexts), parameters.giant_steps, parameters.baby_steps
     with stage("lifting"):
         multipliers = encoder.to_multiplier(scheme, basis, plaintexts[:, 1:])
@@ -55,16 +55,16 @@ class Evaluator:
 
     def __init__(self, parameters: Parameters, key: rlwe.Seeded | None, sources: Array) -> None:
         self._parameters, self._key = parameters, key
-        self._lattice = lattice = parameters.encryption.lattice
+        self._lattice = lattice = parameters.encryption._lattice
         self._batch = _batch_size(parameters)
         terms = max(1, parameters.giant_steps - 1)
         self._multiplier = Multiplier(parameters.encryption, len(lattice.basis), terms)
-        self._powers = dict(zip(parameters.sources, sources, strict=True))
+        self._powers = dict(zip(parameters._sources, sources, strict=True))
         self._extended: dict[int, Array] = {}
 
         steps = parameters.baby_steps
-        self._multiply_out(parameters.giant_window, steps)
-        self._multiply_out(parameters.baby_window, 1)
+        self._multiply_out(parameters._giant_window, steps)
+        self._multiply_out(parameters._baby_window, 1)
         self._babies = np.stack([self._powers[i + 1] for i in range(steps)], axis=1)
         giants = [steps * j for j in range(1, parameters.giant_steps)]
         self._giants = self._extend(giants) if giants else None

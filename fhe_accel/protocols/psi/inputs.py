@@ -1,10 +1,16 @@
-"""The sender's labels, from the cells of a table."""
+"""Key columns and the sender's labels, from the cells of a table."""
 
 from collections.abc import Sequence
 
 from ...errors import InputError
 from ...tables.cells import Unreliable
 from ...tables.table import Table, column_places
+
+
+def column_names(column: str | Sequence[str] | None) -> list[str]:
+    """The option `column`, which is one name or several."""
+    listed = column if isinstance(column, list | tuple) else [column]
+    return [str(name) for name in listed if name is not None]
 
 
 def label_bytes(cell: str, where: str) -> bytes:

@@ -22,7 +22,7 @@ def visible_differences(p: Parameters, queries: Iterable[bytes]) -> tuple[Array,
 
     A table that is only encrypted is its own pad, so nothing is known of it but the difference 0.
     """
-    shape = 2 * p.groups if p.paired else p.groups, p.bundles, p.encryption.degree
+    shape = 2 * p._groups if p.paired else p._groups, p.bundles, p.encryption.degree
     differences, pads = np.zeros(shape, np.int64), np.arange(shape[0])
     for message in queries:
         query = messages.reader(messages.QUERY, p, message)
@@ -34,8 +34,8 @@ def visible_differences(p: Parameters, queries: Iterable[bytes]) -> tuple[Array,
             delta = read_table(query, "delta", p)[0]
             differences[partition + 1, bundle] = differences[partition, bundle] + delta
             pads[partition + 1] = pads[partition]
-    used = differences[..., : p.bundle_rows * p.row_slots]
-    return used.reshape(shape[0], p.rows, p.row_slots), pads
+    used = differences[..., : p._bundle_rows * p._row_slots]
+    return used.reshape(shape[0], p.rows, p._row_slots), pads
 
 
 def identified_items(
@@ -50,7 +50,7 @@ def identified_items(
     t, outputs = p.encryption.plain_modulus, oprf_outputs(p.oprf, sender._key, items)
     partitions = hashing.partitions_of(outputs, p.partitions)[:, np.newaxis]
     rows = hashing.rows_of(outputs, p.rows, p.partitions)
-    slices = hashing.slices_of(outputs, p.row_slots, t)[:, np.newaxis]
+    slices = hashing.slices_of(outputs, p._row_slots, t)[:, np.newaxis]
     guesses = (slices - differences[partitions, rows]) % t
     places = np.stack(np.broadcast_arrays(pads[partitions], rows), axis=-1)
     votes = np.concatenate([places, guesses], axis=-1).reshape(rows.size, -1)

@@ -3,30 +3,13 @@
 import hashlib
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from ... import progress
 from . import trident
 from .parameters import Parameters
 from .receiver import Receiver
+from .report import Exchange
 from .sender import Items, Responder, Sender
-
-
-@dataclass(frozen=True, kw_only=True)
-class Exchange:
-    """What one run found and cost. The times are measured wall-clock seconds."""
-
-    #: Each common item's label, which is empty if the sender has none.
-    labels: dict[bytes, bytes]
-    bytes_to_sender: int
-    bytes_to_receiver: int
-    offline_seconds: float
-    online_seconds: float
-    transcript_sha256: str
-
-    @property
-    def common(self) -> list[bytes]:
-        return list(self.labels)
 
 
 class _Wire:

@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from ... import progress as tasks
@@ -12,10 +11,10 @@ from ...tables.cells import entries, to_text
 from ...tables.table import column_places
 from ...tables.values import Collection
 from . import local, lut
-from .figures import Figures, counts
-from .inputs import label_bytes, label_text, labelled_keys
-from .parameters import Parameters
+from .inputs import column_names, label_bytes, label_text, labelled_keys
+from .lut.matching import match_keys as match_by_lookup
 from .planner import choose_parameters
+from .report import Result, counts, distinct_keys
 
 #: Each protocol, with its own options.
 OPTIONS = {
@@ -27,26 +26,6 @@ OPTIONS = {
 }
 
 
-@dataclass(frozen=True, kw_only=True)
-class Report(Figures):
-    parameters: Parameters
-
-    def as_dict(self) -> dict[str, Any]:
-        """Plain values, ready for JSON."""
-        return {**asdict(self), "parameters": self.parameters.fields()}
-
-
-@dataclass(frozen=True, kw_only=True)
-class Result:
-    #: The receiver's matching entries in input order, repeats included, in its kind of collection.
-    matches: Any
-    #: Their positions in the receiver's input.
-    positions: list[int]
-    #: The sender's label for each of them, if it has labels.
-    labels: list[Any] | None
-    report: Report | lut.Report
-
-
 def _match_on_bfv(
     sender: Sequence[bytes],
     receiver: Sequence[bytes],
@@ -54,33 +33,14 @@ def _match_on_bfv(
     seed: int | None,
     **options: Any,
 ) -> Result:
-    theirs = list(dict.fromkeys(filter(None, receiver)))
-    ours: Any = list(dict.fromkeys(filter(None, sender)))
-    ours = ours if labels is None else labelled_keys(sender, labels)
+    theirs = distinct_keys(receiver)
+    ours: Any = distinct_keys(sender) if labels is None else labelled_keys(sender, labels)
     longest = 0 if labels is None else max([1, *map(len, ours.values())])
     parameters = choose_parameters(len(ours), len(theirs), label_bytes=longest, **options)
     for loss in parameters.losses:
         warnings.warn(loss, stacklevel=4)
     exchange = local.run(ours, theirs, parameters, seed=seed)
-    positions = [position for position, key in enumerate(receiver) if key in exchange.labels]
-    report = Report(
-        matches=len(exchange.labels),
-        matching_rows=len(positions),
-        **counts("sender", sender, len(ours)),
-        **counts("receiver", receiver, len(theirs)),
-        bytes_to_sender=exchange.bytes_to_sender,
-        bytes_to_receiver=exchange.bytes_to_receiver,
-        offline_seconds=exchange.offline_seconds,
-        online_seconds=exchange.online_seconds,
-        false_positive_log2=parameters.false_positive_log2,
-        error_log2=parameters.error_log2,
-        transcript_sha256=exchange.transcript_sha256,
-        parameters=parameters,
-    )
-    found = [exchange.labels[receiver[position]] for position in positions]
-    return Result(
-        matches=None, positions=positions, labels=None if labels is None else found, report=report
-    )
+    return exchange.result(receiver, parameters, **counts("sender", sender, len(ours)))
 
 
 def match_keys(
@@ -103,13 +63,10 @@ def match_keys(
         raise ParameterError(f"The protocol {protocol} has no option {unknown[0]}.")
     options |= {"seed": seed, "allow_insecure": allow_insecure}
     if protocol != "lut":
-        return _match_on_bfv(
-            sender, receiver, labels, protocol=protocol, encryption=preset, **options
-        )
+        return _match_on_bfv(sender, receiver, labels, protocol=protocol, preset=preset, **options)
     if labels is not None:
         raise ParameterError("Only apsi and ori carry labels.")
-    positions, report = lut.match_keys(sender, receiver, preset=preset, **options)
-    return Result(matches=None, positions=positions, labels=None, report=report)
+    return match_by_lookup(sender, receiver, preset=preset, **options)
 
 
 def _labels(sender: Any, label: str | None) -> list[Any] | None:
@@ -132,7 +89,7 @@ def intersect(
     label: str | None = None,
     ignore_case: bool = False,
     protocol: str = "apsi",
-    preset: str | bfv.Parameters | None = None,
+    preset: str | bfv.Parameters | lut.Encryption | None = None,
     seed: int | None = None,
     allow_insecure: bool = False,
     progress: bool = False,
@@ -151,9 +108,7 @@ def intersect(
     >>> intersect({"ada": 1815, "alan": 1912}, ["alan", "grace"]).labels
     ['1912']
     """
-    listed = column if isinstance(column, list | tuple) else [column]
-    names = [str(name) for name in listed if name is not None]
-    values = _labels(sender, label)
+    names, values = column_names(column), _labels(sender, label)
     ours, theirs = (
         Collection(list(sender) if isinstance(sender, Mapping) else sender, names, "The sender"),
         Collection(receiver, names, "The receiver"),
@@ -176,5 +131,4 @@ def intersect(
             allow_insecure=allow_insecure,
             **options,
         )
-    labels = [label_text(label) for label in result.labels or ()] if is_text else result.labels
-    return replace(result, matches=theirs.take(result.positions), labels=labels)
+    return result._in_terms_of(theirs, label_text if is_text else bytes)

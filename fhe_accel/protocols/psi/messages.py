@@ -20,12 +20,12 @@ REPLY = "PSI reply"
 
 
 def writer(kind: str, parameters: Parameters, **fields: int | str) -> Writer:
-    return Writer(kind, parameters=parameters.fingerprint, **fields)
+    return Writer(kind, parameters=parameters._fingerprint, **fields)
 
 
 def reader(kind: str, parameters: Parameters, message: bytes) -> Reader:
     opened = Reader(message, kind, source="The message")
-    if opened.field("parameters", str) != parameters.fingerprint:
+    if opened.field("parameters", str) != parameters._fingerprint:
         raise MismatchError(f"This {kind} was made under other parameters.")
     return opened
 

@@ -128,14 +128,14 @@ class Parameters(Shape):
             raise ParameterError(f"{broken[0]}.")
 
     @cached_property
-    def ring(self) -> RingSizes:
+    def _ring(self) -> RingSizes:
         scheme = self.encryption
         bits = [q.bit_length() for q in scheme.moduli]
         return RingSizes(
             degree=scheme.degree,
             plain_modulus=scheme.plain_modulus,
             limbs=len(bits),
-            digits=len(scheme.lattice.digits()),
+            digits=len(scheme._lattice.digits()),
             modulus_bits=sum(bits),
             special_bits=sum(q.bit_length() for q in scheme.special_moduli),
             reply_bits=sum(bits[: self.reply_limbs]),
@@ -146,7 +146,7 @@ class Parameters(Shape):
         """What these parameters give up, against an exact and private intersection."""
         losses = losses_of(self.differential or self.paired, self.oprf)
         if self.false_positive_log2 > ERROR_LOG2:
-            rate = 2**self.false_matches_log2
+            rate = 2**self._false_matches_log2
             losses.append(
                 f"Up to {rate:.2g} of the receiver's other items match falsely: "
                 f"{rate * self.receiver_size:.2g} in a run."
@@ -156,30 +156,30 @@ class Parameters(Shape):
     @property
     def table_bytes(self) -> int:
         """The memory that the sender's prepared table takes."""
-        basis, places = self.encryption.lattice.basis, self.part_items + (not self.paired)
+        basis, places = self.encryption._lattice.basis, self._part_items + (not self.paired)
         words = self.partitions * self.bundles * self.parts * self.polynomials * places
         size = 4 if self.protocol == "trident" else len(basis) * basis.dtype.itemsize
         return words * self.encryption.degree * size
 
     @cached_property
-    def reply_noise(self) -> Noise:
+    def _reply_noise(self) -> Noise:
         noise = evaluation_noise(
-            self.encryption.noise_model(),
-            (self.baby_steps, len(self.baby_window.rounds)),
-            (self.giant_steps, len(self.giant_window.rounds)),
+            self.encryption._noise_model(),
+            (self.baby_steps, len(self._baby_window.rounds)),
+            (self.giant_steps, len(self._giant_window.rounds)),
         )
         dropped = len(self.encryption.moduli) - self.reply_limbs
-        return self.encryption.noise_model(self.reply_limbs).after_modulus_switch(noise, dropped)
+        return self.encryption._noise_model(self.reply_limbs).after_modulus_switch(noise, dropped)
 
     @property
     def false_positive_log2(self) -> float:
         """A bound for the whole run, and the only way to err that is not detected."""
-        return min(0.0, math.log2(self.receiver_size) + self.false_matches_log2)
+        return min(0.0, math.log2(self.receiver_size) + self._false_matches_log2)
 
     @cached_property
     def errors_log2(self) -> dict[str, float]:
-        coefficients = self.queries * self.most_parts * self.polynomials * self.encryption.degree
-        rows, capacity = self.partitions * self.rows, self.parts * self.part_items
+        coefficients = self.queries * self._most_parts * self.polynomials * self.encryption.degree
+        rows, capacity = self.partitions * self.rows, self.parts * self._part_items
         items = bounds.partition_size(self.receiver_size, self.partitions, PARTITION_LOG2)
         cuckoo = math.log2(self.partitions) + bounds.cuckoo_failure_log2(items, self.rows)
         crowded = bounds.overflow_log2(self.receiver_size, self.partitions, items, 1)
@@ -187,7 +187,7 @@ class Parameters(Shape):
             "a false match": self.false_positive_log2,
             "a full bin": bounds.overflow_log2(self.sender_size, rows, capacity),
             "a full cuckoo table": bounds.total_log2(cuckoo, crowded),
-            "too much noise for the modulus": self.reply_noise.failure_log2(coefficients),
+            "too much noise for the modulus": self._reply_noise.failure_log2(coefficients),
         }
 
     @property
@@ -196,25 +196,25 @@ class Parameters(Shape):
         return min(0.0, bounds.total_log2(*self.errors_log2.values()))
 
     @cached_property
-    def fingerprint(self) -> str:
+    def _fingerprint(self) -> str:
         return hashlib.sha256(self.to_bytes()).hexdigest()[:16]
 
-    def shape(self) -> dict[str, Any]:
+    def _shape(self) -> dict[str, Any]:
         """Every field but `encryption` and `allow_insecure`."""
         return {name: kind(getattr(self, name)) for name, kind in _STORED.items()}
 
-    def fields(self) -> dict[str, Any]:
-        return {**self.encryption.fields(), **self.shape()}
+    def _fields(self) -> dict[str, Any]:
+        return {**self.encryption._fields(), **self._shape()}
 
     def to_bytes(self) -> bytes:
-        return Writer(_KIND, **self.fields()).to_bytes()
+        return Writer(_KIND, **self._fields()).to_bytes()
 
     @classmethod
     def from_bytes(cls, message: bytes, *, allow_insecure: bool = False) -> "Parameters":
         """Another party's parameters, checked against the security table and the error bound."""
         reader = Reader(message, _KIND, source="The offer")
         return cls(
-            encryption=bfv.Parameters.read(reader, allow_insecure=allow_insecure),
+            encryption=bfv.Parameters._read(reader, allow_insecure=allow_insecure),
             allow_insecure=allow_insecure,
             **{name: reader.field(name, kind) for name, kind in _STORED.items()},
         )

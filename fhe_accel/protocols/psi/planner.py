@@ -51,7 +51,7 @@ class _Candidate(Shape):
     sizes: RingSizes
 
     @property
-    def ring(self) -> RingSizes:
+    def _ring(self) -> RingSizes:
         return self.sizes
 
 
@@ -68,22 +68,22 @@ def choose_parameters(
     sender_size: int,
     receiver_size: int,
     *,
-    encryption: str | bfv.Parameters | None = None,
+    preset: str | bfv.Parameters | None = None,
     protocol: str = "apsi",
     partitions: int | None = None,
     label_bytes: int = 0,
     differential: bool = True,
     paired: bool = True,
-    megabits: float = 100,
+    mbps: float = 100,
     stored: bool = False,
     allow_insecure: bool = False,
 ) -> Parameters:
     """Parameters for sets of at most these sizes. A run errs with probability 2^-40 or less.
 
-    The BFV parameters are chosen too, within the 2024 security guidelines, unless `encryption`
+    The BFV parameters are chosen too, within the 2024 security guidelines, unless `preset`
     gives them or names a preset. The presets "paper-trident" and "paper-trident-long" fix the
     tables as well, and are not exact. `differential` and `paired` switch Trident's two steps off.
-    The choice is the quickest on a link of `megabits` a second, for a table that is `stored` on
+    The choice is the quickest on a link of `mbps` a second, for a table that is `stored` on
     disk or held in memory.
     """
     sender_size = max(1, integer("The sender's size", sender_size, 0, MAX_SENDER_SIZE))
@@ -99,14 +99,14 @@ def choose_parameters(
     is_trident = protocol == "trident"
     if not is_trident and not (differential and paired):
         raise ParameterError(f"Only trident has steps to switch off, and this is {protocol}.")
-    is_papers = isinstance(encryption, str) and encryption in PAPER_SLICES
+    is_papers = isinstance(preset, str) and preset in PAPER_SLICES
     if label_bytes and (is_papers or protocol not in ("apsi", "ori")):
         raise ParameterError("Only apsi and ori carry labels, and not with a paper's preset.")
     if is_papers:
         return paper_parameters(
             sender_size,
             receiver_size,
-            slices=PAPER_SLICES[str(encryption)],
+            slices=PAPER_SLICES[str(preset)],
             protocol=protocol,
             partitions=partitions,
             differential=differential,
@@ -134,8 +134,8 @@ def choose_parameters(
         giant_base=2,
     )
     require_permission(losses_of(start.differential or start.paired, start.oprf), allow_insecure)
-    cost = partial(costs.nominal_seconds, megabits=positive("megabits", megabits), stored=stored)
-    return _cheapest(start, preset_parameters(encryption), cost)
+    cost = partial(costs.nominal_seconds, mbps=positive("mbps", mbps), stored=stored)
+    return _cheapest(start, preset_parameters(preset), cost)
 
 
 def _sizes(degree: int, t: int, bits: int) -> RingSizes:
@@ -150,10 +150,10 @@ def _cheapest(
     rings = [(degree, t) for degree, t in rings if t > 1 << 16 or not start.label_bytes]
     candidates = [c for ring in rings for c in _candidates(start, *ring)]
     if encryption:
-        bits = encryption.lattice.basis.product.bit_length()
+        bits = encryption._lattice.basis.product.bit_length()
         sizes = _sizes(encryption.degree, encryption.plain_modulus, bits)
         candidates = [
-            replace(c, sizes=sizes) for c in candidates if c.ring.modulus_bits <= bits + 2
+            replace(c, sizes=sizes) for c in candidates if c._ring.modulus_bits <= bits + 2
         ]
     for candidate in sorted(candidates, key=cost):
         shape = {entry.name: getattr(candidate, entry.name) for entry in fields(Shape)}
@@ -187,10 +187,10 @@ def _candidates(start: _Candidate, degree: int, t: int) -> Iterator[_Candidate]:
     limit = FALSE_POSITIVE_LOG2 - math.log2(start.receiver_size)
     for slices in range(2, min(MAX_SLICES, degree) + 1):
         table = replace(start, slices=slices, sizes=_sizes(degree, t, 1))
-        table = replace(table, bundles=math.ceil(rows / table.bundle_rows))
+        table = replace(table, bundles=math.ceil(rows / table._bundle_rows))
         found = 0
         for layouts in _layouts(table):
-            exact = [layout for layout in layouts if layout.false_matches_log2 <= limit]
+            exact = [layout for layout in layouts if layout._false_matches_log2 <= limit]
             for layout in exact:
                 for baby, giant, bits in _circuits(
                     degree, t, layout.baby_steps, layout.giant_steps
@@ -245,18 +245,18 @@ def _unit_noise(degree: int, t: int, baby_depth: int, giant_depth: int, has_gian
 
 def _encryptions(candidate: _Candidate) -> Iterator[bfv.Parameters]:
     """BFV parameters from the estimated size of Q upwards, while they meet the guidelines."""
-    degree, t = candidate.ring.degree, candidate.ring.plain_modulus
+    degree, t = candidate._ring.degree, candidate._ring.plain_modulus
     # A reply's one limb holds t, the rounding noise of about sqrt(N/18), and a margin.
     reply_bits = math.ceil(math.log2(t) + math.log2(degree / 18) / 2 + 6.6)
     floor = special_prime_floor(degree)
-    for bits in range(candidate.ring.modulus_bits, candidate.ring.modulus_bits + 4):
+    for bits in range(candidate._ring.modulus_bits, candidate._ring.modulus_bits + 4):
         room = min(LIMB_BITS, GUIDELINES_2024[degree] - bits)
-        if reply_bits > LIMB_BITS or room < floor * candidate.multiplies:
+        if reply_bits > LIMB_BITS or room < floor * candidate._multiplies:
             return
         limbs = max(2, math.ceil(bits / LIMB_BITS))
         first = max(reply_bits, math.ceil(bits / limbs))
         sizes = [first, *(max(floor, (bits - first + i) // (limbs - 1)) for i in range(limbs - 1))]
-        special = [room] if candidate.multiplies else []
+        special = [room] if candidate._multiplies else []
         try:
             scheme = bfv.Parameters(
                 degree=degree, plain_modulus=t, modulus_bits=sizes, special_bits=special

@@ -39,14 +39,14 @@ class Receiver:
         self._inputs, self._suite = hashing.oprf_inputs(self._items), oprf.SUITES[p.oprf]
         self._stream = Stream.root(seed).derive("psi receiver")
         self._blinds = self._suite.random_blinds(self._stream.derive("blinds"), len(self._items))
-        lattice = p.encryption.lattice
+        lattice = p.encryption._lattice
         self._secret = rlwe.Secret(
             lattice, self._stream.derive("secret").ternary((lattice.degree,))
         )
         self._request: str | None = None
         self._outputs = np.empty((len(self._items), 64), np.uint8)
         #: The item in each `[partition, bundle, row]`, once the OPRF has been answered.
-        self._tables = np.empty((0, p.bundles, p.bundle_rows), np.int64)
+        self._tables = np.empty((0, p.bundles, p._bundle_rows), np.int64)
         self._found: dict[int, dict[int, bytes]] = {}
 
     def request(self) -> bytes:
@@ -63,7 +63,7 @@ class Receiver:
     def keys(self) -> bytes:
         """The evaluation key, if the sender needs one."""
         message = messages.writer(messages.KEYS, self.parameters)
-        if self.parameters.multiplies:
+        if self.parameters._multiplies:
             key = self._secret.relinearisation_key(self._stream.derive("relinearisation"))
             key.write(message, "relinearisation")
         return message.to_bytes()
@@ -93,7 +93,7 @@ class Receiver:
         for items in hashing.members(outputs, p.partitions):
             choices = hashing.rows_of(outputs[items], p.rows, p.partitions)
             tables.append(np.append(items, EMPTY)[hashing.cuckoo_table(choices, p.rows)])
-        self._tables = np.reshape(tables, (p.partitions, p.bundles, p.bundle_rows))
+        self._tables = np.reshape(tables, (p.partitions, p.bundles, p._bundle_rows))
         # EMPTY indexes this last entry. What comes back for such rows is ignored.
         slices = hashing.slices_of(outputs, p.slices, p.encryption.plain_modulus)
         self._slices = np.pad(slices, ((0, 1), (0, 0)))
@@ -104,7 +104,7 @@ class Receiver:
     def _query(self, number: int) -> bytes:
         p = self.parameters
         items = self._tables[divmod(number, p.bundles)]
-        slots = encoder.fill_slots(p.encryption, self._slices[items, : p.row_slots])
+        slots = encoder.fill_slots(p.encryption, self._slices[items, : p._row_slots])
         return self._with_powers(
             messages.writer(messages.QUERY, p, number=number), slots
         ).to_bytes()
@@ -115,13 +115,13 @@ class Receiver:
         def power(exponent: int) -> Array:
             if exponent not in powers:
                 low, high = power(exponent // 2), power(exponent - exponent // 2)
-                powers[exponent] = kernels.multiply(scheme.plain_basis, low, high)
+                powers[exponent] = kernels.multiply(scheme._plain_basis, low, high)
             return powers[exponent]
 
         with stage("encryption"):
-            plaintexts = encoder.encode(scheme, np.concatenate([power(e) for e in p.sources]))
+            plaintexts = encoder.encode(scheme, np.concatenate([power(e) for e in p._sources]))
             basis, stream = (
-                scheme.lattice.basis,
+                scheme._lattice.basis,
                 self._stream.derive("query", query.fields["number"]),
             )
             phases = encoder.to_phase(scheme, basis, plaintexts)
@@ -135,12 +135,12 @@ class Receiver:
         with stage("decryption"):
             reader = messages.reader(messages.REPLY, p, reply)
             number = reader.integer("number", 0, p.queries - 1)
-            batch = reader.integer("parts", p.parts, p.most_parts), p.polynomials
-            basis = scheme.lattice.basis[: p.reply_limbs]
+            batch = reader.integer("parts", p.parts, p._most_parts), p.polynomials
+            basis = scheme._lattice.basis[: p.reply_limbs]
             values = reader.get_residues("values", basis.moduli, (*batch, 2), scheme.degree)
             phases = self._secret.phase(kernels.ntt(basis, values))
             slots = encoder.decode(scheme, encoder.from_phase(scheme, phases))
-            rows = slots[..., : p.bundle_rows * p.row_slots].reshape(*batch, p.bundle_rows, -1)
+            rows = slots[..., : p._bundle_rows * p._row_slots].reshape(*batch, p._bundle_rows, -1)
             self._found[number] = self._decode(number, rows)
 
     def _decode(self, number: int, values: Array) -> dict[int, bytes]:

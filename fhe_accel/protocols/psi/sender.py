@@ -84,15 +84,15 @@ class Responder:
     def accept_keys(self, message: bytes) -> None:
         """Take the evaluation key for the queries that follow."""
         reader = messages.reader(messages.KEYS, self.parameters, message)
-        if self.parameters.multiplies:
-            lattice = self.parameters.encryption.lattice
+        if self.parameters._multiplies:
+            lattice = self.parameters.encryption._lattice
             self._relinearisation = rlwe.read_switching_key(reader, "relinearisation", lattice)
 
     def reply(self, query: bytes) -> bytes:
         """Answer the query for one bundle of one partition."""
         p = self.parameters
         reader = messages.reader(messages.QUERY, p, query)
-        if p.multiplies and self._relinearisation is None:
+        if p._multiplies and self._relinearisation is None:
             raise ProtocolError("A query came before the receiver's evaluation key.")
         number = reader.integer("number", 0, p.queries - 1)
         values = self._evaluate(number, reader)
@@ -102,9 +102,9 @@ class Responder:
         return reply.put_residues("values", p.encryption.moduli[: p.reply_limbs], values).to_bytes()
 
     def _evaluator(self, query: Reader) -> Evaluator:
-        p, lattice = self.parameters, self.parameters.encryption.lattice
+        p, lattice = self.parameters, self.parameters.encryption._lattice
         with stage("powers"):
-            batch = (len(p.sources),)
+            batch = (len(p._sources),)
             powers = rlwe.Seeded.read(query, "powers", lattice.basis, batch, lattice.degree)
             return Evaluator(p, self._relinearisation, powers.parts)
 

@@ -55,21 +55,21 @@ class Shape:
     if TYPE_CHECKING:
 
         @property
-        def ring(self) -> RingSizes: ...
+        def _ring(self) -> RingSizes: ...
 
     @property
-    def row_slots(self) -> int:
+    def _row_slots(self) -> int:
         """MT-PSI encrypts an item's first slice only, and gets the others back as links."""
         return 1 if self.protocol == "mt" else self.slices
 
     @property
-    def bundle_rows(self) -> int:
-        return self.ring.degree // self.row_slots
+    def _bundle_rows(self) -> int:
+        return self._ring.degree // self._row_slots
 
     @property
     def rows(self) -> int:
         """Of one partition."""
-        return self.bundles * self.bundle_rows
+        return self.bundles * self._bundle_rows
 
     @property
     def roots(self) -> int:
@@ -77,7 +77,7 @@ class Shape:
         return self.baby_steps * self.giant_steps
 
     @property
-    def part_items(self) -> int:
+    def _part_items(self) -> int:
         return self.roots // 2 if self.paired else self.roots
 
     @property
@@ -88,47 +88,47 @@ class Shape:
         return 1 + -(-sealed_size(self.label_bytes) // (2 * self.slices))
 
     @property
-    def most_parts(self) -> int:
+    def _most_parts(self) -> int:
         return self.parts + SPARE_PARTS * (self.polynomials > 1)
 
     @property
-    def groups(self) -> int:
+    def _groups(self) -> int:
         """The partitions, or pairs of them, that are queried in turn."""
         return -(-self.partitions // 2) if self.paired else self.partitions
 
     @property
     def queries(self) -> int:
-        return self.groups * self.bundles
+        return self._groups * self.bundles
 
     @property
-    def encrypted_queries(self) -> int:
+    def _encrypted_queries(self) -> int:
         return self.bundles if self.differential else self.queries
 
     @property
-    def baby_window(self) -> Window:
+    def _baby_window(self) -> Window:
         return Window(self.baby_steps, self.baby_base)
 
     @property
-    def giant_window(self) -> Window:
+    def _giant_window(self) -> Window:
         """Its exponents count in units of `baby_steps`."""
         return Window(self.giant_steps - 1, self.giant_base)
 
     @cached_property
-    def sources(self) -> list[int]:
+    def _sources(self) -> list[int]:
         """The exponents that the receiver encrypts."""
-        giants = (self.baby_steps * step for step in self.giant_window.sources)
-        return sorted({*self.baby_window.sources, *giants})
+        giants = (self.baby_steps * step for step in self._giant_window.sources)
+        return sorted({*self._baby_window.sources, *giants})
 
     @property
-    def multiplies(self) -> bool:
+    def _multiplies(self) -> bool:
         """Whether the sender multiplies ciphertexts, and so needs a relinearisation key."""
-        return self.giant_steps > 1 or len(self.sources) < self.baby_steps
+        return self.giant_steps > 1 or len(self._sources) < self.baby_steps
 
     @property
-    def false_matches_log2(self) -> float:
+    def _false_matches_log2(self) -> float:
         """log2 of a bound on the chance that one item outside the sender's set is reported."""
         # A paired polynomial is uniform off its nodes, and two of its values then report an item.
-        hits = self.part_items + 2 * self.paired
+        hits = self._part_items + 2 * self.paired
         return bounds.false_match_log2(
-            self.most_parts, hits, self.row_slots, self.slices, self.ring.plain_modulus
+            self._most_parts, hits, self._row_slots, self.slices, self._ring.plain_modulus
         )

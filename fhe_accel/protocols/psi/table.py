@@ -30,9 +30,9 @@ def _kept_apart(p: Parameters, bins: Array, nodes: Array) -> Array:
     """`[row, part, place]` items, such that no two in one part have the same node in any slot."""
     parts: list[Array] = []
     while len(parts) < p.parts or (bins != EMPTY).any():
-        if len(parts) == p.most_parts:
+        if len(parts) == p._most_parts:
             raise ProtocolError(
-                f"A bin of the sender needs more than {p.most_parts} parts. No item was dropped: "
+                f"A bin of the sender needs more than {p._most_parts} parts. No item was dropped: "
                 "run again, with another seed if one was given."
             )
         head = bins[:, : p.roots]
@@ -53,7 +53,7 @@ def _in_slots(p: Parameters, values: Array, items: Array) -> Array:
     """
     placed = np.moveaxis(values[items.transpose(1, 2, 0)], (1, 2), (-3, -2))
     slots = np.full((*placed.shape[:-2], p.encryption.degree), values[-1].flat[0], np.uint32)
-    slots[..., : p.bundle_rows * p.row_slots] = placed.reshape(*placed.shape[:-2], -1)
+    slots[..., : p._bundle_rows * p._row_slots] = placed.reshape(*placed.shape[:-2], -1)
     return slots
 
 
@@ -76,10 +76,10 @@ def nodes(p: Parameters, entries: Entries) -> Iterator[tuple[Array, Array | None
     t, choices = p.encryption.plain_modulus, hashing.rows_of(entries.outputs, p.rows, p.partitions)
     padding = np.full((1, p.slices), t - 1, np.uint32)
     slices = np.concatenate([hashing.slices_of(entries.outputs, p.slices, t), padding])
-    values, payloads = slices[:, : p.row_slots], None
+    values, payloads = slices[:, : p._row_slots], None
     if p.polynomials > 1:
         payloads = _payloads(p, entries, slices)
-    for bins in np.split(hashing.bins(choices, p.rows, p.parts * p.part_items), p.bundles):
+    for bins in np.split(hashing.bins(choices, p.rows, p.parts * p._part_items), p.bundles):
         if payloads is None:
             yield _in_slots(p, values, bins.reshape(len(bins), p.parts, -1)), None
         else:
@@ -92,7 +92,7 @@ def polynomials(p: Parameters, entries: Entries) -> Iterator[Array]:
 
     A part's first polynomial vanishes on its items, and the others give their payloads there.
     """
-    basis, degree = p.encryption.plain_basis, p.encryption.degree
+    basis, degree = p.encryption._plain_basis, p.encryption.degree
     for roots, payloads in nodes(p, entries):
         roots = roots[..., np.newaxis, :]
         if payloads is None:

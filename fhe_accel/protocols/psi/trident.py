@@ -20,6 +20,8 @@ from .parameters import Parameters
 from .stages import stage
 from .table import Entries
 
+__all__ = ["Receiver", "Sender"]
+
 #: The bits of a paired polynomial's value: the item of the first partition, and of the second.
 FIRST, SECOND = 1, 2
 
@@ -55,6 +57,8 @@ def labelled_nodes(basis: Basis, first: Array, second: Array, delta: Array) -> t
 
 
 class Sender(sender.Sender):
+    """As `psi.Sender`, for parameters whose protocol is "trident"."""
+
     _is_trident = True
 
     def __init__(
@@ -82,7 +86,7 @@ class Sender(sender.Sender):
 
         A random multiple of the vanishing polynomial makes the value at any other point uniform.
         """
-        basis, polynomials = self.parameters.encryption.plain_basis, []
+        basis, polynomials = self.parameters.encryption._plain_basis, []
         self._replies += 1
         tables = self._tables[2 * group][bundle], self._tables[2 * group + 1][bundle]
         for part, (first, second) in enumerate(zip(*tables, strict=True)):
@@ -107,7 +111,7 @@ class Sender(sender.Sender):
             slots = self._tables[group][bundle]
         if is_shifted:
             with stage("shifting"):
-                basis, shift = p.encryption.plain_basis, read_table(query, "shift", p)
+                basis, shift = p.encryption._plain_basis, read_table(query, "shift", p)
                 slots = kernels.taylor_shift(basis, slots[..., np.newaxis, :], shift)[..., 0, :]
         with stage("lifting"):
             plaintexts = encoder.encode(p.encryption, slots)
@@ -115,12 +119,14 @@ class Sender(sender.Sender):
 
 
 class Receiver(receiver.Receiver):
+    """As `psi.Receiver`, for parameters whose protocol is "trident"."""
+
     _is_trident = True
 
     def _items_of(self, partition: int, bundle: int) -> Array:
         """The last of an odd number of partitions has an empty partner."""
         if partition == len(self._tables):
-            return np.full(self.parameters.bundle_rows, EMPTY)
+            return np.full(self.parameters._bundle_rows, EMPTY)
         items: Array = self._tables[partition, bundle]
         return items
 
@@ -137,7 +143,7 @@ class Receiver(receiver.Receiver):
     def _order(self) -> Iterable[int]:
         """Bundle by bundle, so that the sender holds one table's powers at a time."""
         p = self.parameters
-        return (g * p.bundles + bundle for bundle in range(p.bundles) for g in range(p.groups))
+        return (g * p.bundles + bundle for bundle in range(p.bundles) for g in range(p._groups))
 
     def _query(self, number: int) -> bytes:
         p, (group, bundle) = self.parameters, divmod(number, self.parameters.bundles)
@@ -155,7 +161,7 @@ class Receiver(receiver.Receiver):
         return query.to_bytes()
 
     def _with_difference(self, query: Writer, name: str, a: Array, b: Array) -> None:
-        basis = self.parameters.encryption.plain_basis
+        basis = self.parameters.encryption._plain_basis
         query.put_residues(name, basis.moduli, kernels.subtract(basis, a, b))
 
     def _decode(self, number: int, values: Array) -> dict[int, bytes]:

@@ -113,7 +113,7 @@ class Helr:
         with progress.task("Training", self.iterations) as advance:
             for momentum in self._momenta():
                 if ahead.level < LEVELS_AN_ITERATION:
-                    ahead, weights = ckks.bootstrap_pair(ahead, weights, self.bound)
+                    ahead, weights = ckks.bootstrap_pair(ahead, weights, bound=self.bound)
                 weights = ahead / (1 + last) + weights * (last / (1 + last))
                 size = (1 + momentum) * self.rate / self.samples
                 step = summed(

@@ -40,6 +40,7 @@ class Lstm:
         self.activation = (cubic_sigmoid() if activation is None else activation).convert()
         self._levels = 1 + self.activation.degree().bit_length()
         require_parameters(parameters, "The LSTM", levels=self._levels, slots=self.size)
+        self.parameters = parameters
         self._from_state = ckks.LinearTransform(self.state_weights, parameters)
         self._from_input = ckks.LinearTransform(self.input_weights, parameters)
 
@@ -73,6 +74,8 @@ class Lstm:
                 if states:
                     total += self._from_state @ states[-1]
                 state = ckks.evaluate(self.activation, total)
-                states.append(state.bootstrap(self.bound) if state.level < self._levels else state)
+                states.append(
+                    state.bootstrap(bound=self.bound) if state.level < self._levels else state
+                )
                 advance(1)
         return states

@@ -135,7 +135,7 @@ class ResNetWeights:
         head = generator.normal(0, 1, (10, widths[-1] + 1))
         return cls(layer(channels, 3)._replace(stride=1), pairs, head[:, 1:], head[:, 0])
 
-    def logits(self, image: Any, relu: Callable[[Array], Array] | None = None) -> Array:
+    def _logits(self, image: Any, relu: Callable[[Array], Array] | None = None) -> Array:
         """For one normalised `[channel, row, column]` image. `relu` replaces the exact one."""
         relu = relu or (lambda x: np.maximum(x, 0))
         x = relu(self.first(real_array("The image", image, 3)))

@@ -67,7 +67,7 @@ class ResNet:
         self._size = side * side * self._pitch
         require_parameters(parameters, "ResNet", levels=5, slots=self._size)
         self.parameters = parameters
-        self.relu = relu_series(2 ** min(parameters.levels - 1, 9) - 1)
+        self._relu = relu_series(2 ** min(parameters.levels - 1, 9) - 1)
         row = side * self._pitch
         self._pooling = doublings(_LAST_STRIDE * self._pitch, row)
         self._pooling += doublings(_LAST_STRIDE * row, self._size)
@@ -144,9 +144,11 @@ class ResNet:
                     f"A value reaches {size:.1f} before a ReLU, and the bound is {self.bound:g}. "
                     "Normalise the image as in training, or raise the bound."
                 )
-            return np.asarray(np.maximum(x, 0) if exact else self.bound * self.relu(x / self.bound))
+            return np.asarray(
+                np.maximum(x, 0) if exact else self.bound * self._relu(x / self.bound)
+            )
 
-        return self.weights.logits(self._checked(image), relu)
+        return self.weights._logits(self._checked(image), relu)
 
     def encrypt(self, key: ckks.PublicKey, image: Any) -> ckks.Ciphertext:
         values = np.zeros(self._size)
@@ -160,7 +162,7 @@ class ResNet:
 
             def activated(x: ckks.Ciphertext) -> ckks.Ciphertext:
                 advance(1)
-                return ckks.evaluate(self.relu, x.bootstrap(1))
+                return ckks.evaluate(self._relu, x.bootstrap(bound=1))
 
             x = activated(first(image))
             for opening, closing, shortcut in blocks:

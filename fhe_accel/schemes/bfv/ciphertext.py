@@ -11,11 +11,12 @@ import numpy as np
 
 from ... import kernels
 from ...container import Reader, Writer
-from ...errors import InputError, MismatchError, NoiseError
+from ...errors import InputError, NoiseError
 from ...kernels import Array, Basis
 from ...numbers import integer
 from .. import rlwe
 from ..common import StoredCiphertext
+from ..operands import power, slot_shape
 from . import encoder
 from .noise import Noise, NoiseModel
 from .parameters import Parameters
@@ -34,18 +35,16 @@ class Ciphertext(StoredCiphertext["PublicKey"]):
     An operation whose result would be too noisy to decrypt raises `NoiseError`.
     """
 
-    KIND, PARAMETERS = "BFV ciphertext", Parameters
+    _KIND, _PARAMETERS = "BFV ciphertext", Parameters
 
     key: PublicKey
     #: `[part, limb, coefficient]`, in NTT form if `transformed`.
     parts: Array
     transformed: bool
     shape: tuple[int, ...]
-    noise: Noise
+    _noise: Noise
     #: The seed that part 1 grew from, while that is still so. It halves the stored size.
-    seed: bytes | None = None
-
-    __array_ufunc__ = None  # So `array * ciphertext` comes here, not to NumPy.
+    _seed: bytes | None = None
 
     def __post_init__(self) -> None:
         self.parts.setflags(write=False)
@@ -60,76 +59,69 @@ class Ciphertext(StoredCiphertext["PublicKey"]):
         return int(self.parts.shape[-2])
 
     @property
-    def estimated_budget(self) -> float:
+    def noise_budget(self) -> float:
         """The bits that the noise may still grow, by the model. It needs no secret."""
-        return self.noise.budget(self.parameters.degree)
+        return self._noise.budget(self.parameters.degree)
 
     @property
-    def _basis(self) -> Basis:
-        return self.parameters.lattice.basis[: self.limbs]
+    def basis(self) -> Basis:
+        """The moduli of `parts`, as the kernels take them."""
+        return self.parameters._lattice.basis[: self.limbs]
 
     @property
     def _model(self) -> NoiseModel:
-        return self.parameters.noise_model(self.limbs)
+        return self.parameters._noise_model(self.limbs)
 
     def __repr__(self) -> str:
         return (
             f"<BFV ciphertext of shape {self.shape}: degree {self.parameters.degree}, "
-            f"{self.limbs} limbs, about {self.estimated_budget:.0f} bits of budget>"
+            f"{self.limbs} limbs, about {self.noise_budget:.0f} bits of budget>"
         )
-
-    def __bool__(self) -> bool:
-        raise InputError("A ciphertext has no truth value. Decrypt it first.")
 
     def coefficients(self) -> Array:
         """The `[part, limb, coefficient]` residues, not in NTT form."""
-        return kernels.intt(self._basis, self.parts) if self.transformed else self.parts
+        return kernels.intt(self.basis, self.parts) if self.transformed else self.parts
 
-    def evaluations(self) -> Array:
+    def _evaluations(self) -> Array:
         """The `[part, limb, coefficient]` residues in NTT form."""
-        return self.parts if self.transformed else kernels.ntt(self._basis, self.parts)
+        return self.parts if self.transformed else kernels.ntt(self.basis, self.parts)
 
     def _result(self, operation: str, noise: Noise, parts: Array, **changes: Any) -> Ciphertext:
         if (budget := noise.budget(self.parameters.degree)) < 0:
             raise NoiseError(
-                f"{operation} needs {self.estimated_budget - budget:.1f} bits of noise budget, and "
-                f"{self.estimated_budget:.1f} are left. These parameters allow "
+                f"{operation} needs {self.noise_budget - budget:.1f} bits of noise budget, and "
+                f"{self.noise_budget:.1f} are left. These parameters allow "
                 f"{self.parameters.depth} products in a row; use a larger degree or more limbs."
             )
-        return replace(self, parts=parts, noise=noise, seed=None, **changes)
-
-    def _common_shape(self, shape: tuple[int, ...]) -> tuple[int, ...]:
-        if self.shape and shape and self.shape != shape:
-            raise MismatchError(
-                f"The shapes {self.shape} and {shape} differ, and neither is a scalar."
-            )
-        return self.shape or shape
+        return replace(self, parts=parts, _noise=noise, _seed=None, **changes)
 
     def _aligned(self, other: Ciphertext) -> tuple[Ciphertext, Ciphertext]:
-        self.key.require_same(other.key)
+        self.key._require_same(other.key)
         limbs = min(self.limbs, other.limbs)
         return self.switch_modulus(limbs), other.switch_modulus(limbs)
 
     def _sum(self, other: Any, kernel: Callable[[Basis, Array, Array], Array]) -> Ciphertext:
         if not isinstance(other, Ciphertext):
             other = self._noiseless(other)
-        shape = self._common_shape(other.shape)
+        shape = slot_shape(self.shape, other.shape)
         a, b = self._aligned(other)
         transformed = a.transformed and b.transformed
         operands = [x.parts if transformed else x.coefficients() for x in (a, b)]
         size = max(len(parts) for parts in operands)
         first, second = (_with_parts(parts, size) for parts in operands)
-        parts = kernel(a._basis, first, second)
+        parts = kernel(a.basis, first, second)
         return a._result(
-            "A sum", a.noise.plus(b.noise), parts, transformed=transformed, shape=shape
+            "A sum", a._noise.plus(b._noise), parts, transformed=transformed, shape=shape
         )
 
     def _noiseless(self, plain: Any) -> Ciphertext:
         """A plaintext as a ciphertext of one part."""
         values = encoder.checked_values(self.parameters, plain)
-        phase = encoder.to_phase(self.parameters, self._basis, self._encode(values))[np.newaxis]
-        parts = kernels.ntt(self._basis, phase) if self.transformed else phase
-        return replace(self, parts=parts, shape=values.shape, noise=self._model.encoding, seed=None)
+        phase = encoder.to_phase(self.parameters, self.basis, self._encode(values))[np.newaxis]
+        parts = kernels.ntt(self.basis, phase) if self.transformed else phase
+        return replace(
+            self, parts=parts, shape=values.shape, _noise=self._model.encoding, _seed=None
+        )
 
     def _encode(self, values: Array) -> Array:
         return encoder.encode(self.parameters, encoder.fill_slots(self.parameters, values))
@@ -151,18 +143,18 @@ class Ciphertext(StoredCiphertext["PublicKey"]):
     def __mul__(self, other: Any) -> Ciphertext:
         if isinstance(other, Ciphertext):
             return self.multiply(other)
-        values, basis = encoder.checked_values(self.parameters, other), self._basis
+        values, basis = encoder.checked_values(self.parameters, other), self.basis
         if values.ndim == 0:
             # A scalar counts as a public constant: the estimate shows its size, to the next bit.
             t = self.parameters.plain_modulus
             factor = (int(values) + t // 2) % t - t // 2
             parts = kernels.scale(basis, self.parts, basis.residues(factor), basis.residues(0))
-            noise = self.noise.times(max(abs(factor) - 1, 0).bit_length())
+            noise = self._noise.times(max(abs(factor) - 1, 0).bit_length())
             return self._result("A product with a scalar", noise, parts)
-        shape = self._common_shape(values.shape)
+        shape = slot_shape(self.shape, values.shape)
         multiplier = encoder.to_multiplier(self.parameters, basis, self._encode(values))
-        parts = kernels.multiply(basis, self.evaluations(), multiplier)
-        noise = self._model.after_plain_product(self.noise)
+        parts = kernels.multiply(basis, self._evaluations(), multiplier)
+        noise = self._model.after_plain_product(self._noise)
         return self._result(
             "A product with a plaintext", noise, parts, transformed=True, shape=shape
         )
@@ -170,26 +162,20 @@ class Ciphertext(StoredCiphertext["PublicKey"]):
     __rmul__ = __mul__
 
     def __pow__(self, exponent: int) -> Ciphertext:
-        if integer("The exponent", exponent, 1) == 1:
-            return self
-        powers = [self]
-        while 1 << len(powers) <= exponent:
-            powers.append(powers[-1] * powers[-1])
-        first, *rest = (power for bit, power in enumerate(powers) if exponent >> bit & 1)
-        return math.prod(rest, start=first)
+        return power(self, integer("The exponent", exponent, 1))
 
     def multiply(self, other: Ciphertext, *, relinearise: bool = True) -> Ciphertext:
         """The product of two ciphertexts. Without `relinearise`, it has three parts."""
         if not isinstance(other, Ciphertext):
             raise InputError("multiply takes a ciphertext. Use * for plain values.")
-        shape = self._common_shape(other.shape)
+        shape = slot_shape(self.shape, other.shape)
         a, b = (x.relinearise() for x in self._aligned(other))
         multiplier = Multiplier(self.parameters, a.limbs)
         first = multiplier.extend(a.parts[np.newaxis], transformed=a.transformed)
         second = (
             first if b is a else multiplier.extend(b.parts[np.newaxis], transformed=b.transformed)
         )
-        noise = a._model.after_product(a.noise, b.noise)
+        noise = a._model.after_product(a._noise, b._noise)
         product = a._result(
             "A product", noise, multiplier.dot(first, second), transformed=False, shape=shape
         )
@@ -199,9 +185,9 @@ class Ciphertext(StoredCiphertext["PublicKey"]):
         """The same values in two parts."""
         if len(self.parts) == 2:
             return self
-        key = self.key.relinearisation_key()
-        parts = rlwe.relinearise(self.parameters.lattice, self.coefficients(), key)
-        noise = self._model.after_key_switch(self.noise)
+        key = self.key._relinearisation_key()
+        parts = rlwe.relinearise(self.parameters._lattice, self.coefficients(), key)
+        noise = self._model.after_key_switch(self._noise)
         return self._result("Relinearising", noise, parts, transformed=False)
 
     def rotate(self, steps: int) -> Ciphertext:
@@ -214,9 +200,11 @@ class Ciphertext(StoredCiphertext["PublicKey"]):
         return self._substitute(2 * self.parameters.degree - 1, "swap_rows=True")
 
     def _substitute(self, exponent: int, option: str) -> Ciphertext:
-        key, x = self.key.substitution_key(exponent, option), self.relinearise()
-        parts = rlwe.substitute(self.parameters.lattice, x.coefficients(), exponent, key)
-        return x._result("A rotation", x._model.after_key_switch(x.noise), parts, transformed=False)
+        key, x = self.key._substitution_key(exponent, option), self.relinearise()
+        parts = rlwe.substitute(self.parameters._lattice, x.coefficients(), exponent, key)
+        return x._result(
+            "A rotation", x._model.after_key_switch(x._noise), parts, transformed=False
+        )
 
     def switch_modulus(self, limbs: int | None = None) -> Ciphertext:
         """The same values on the first `limbs` moduli. By default one limb is dropped."""
@@ -226,8 +214,10 @@ class Ciphertext(StoredCiphertext["PublicKey"]):
         if limbs == self.limbs:
             return self
         x = self.relinearise()
-        parts = rlwe.switch_modulus(self.parameters.lattice, x.coefficients(), limbs)
-        noise = self.parameters.noise_model(limbs).after_modulus_switch(x.noise, self.limbs - limbs)
+        parts = rlwe.switch_modulus(self.parameters._lattice, x.coefficients(), limbs)
+        noise = self.parameters._noise_model(limbs).after_modulus_switch(
+            x._noise, self.limbs - limbs
+        )
         return x._result(f"Switching to {limbs} limbs", noise, parts, transformed=False)
 
     def _write(self, writer: Writer) -> Writer:
@@ -236,17 +226,17 @@ class Ciphertext(StoredCiphertext["PublicKey"]):
             "limbs": self.limbs,
             "transformed": self.transformed,
             # Rounded up, so that the bytes do not depend on the last bit of a logarithm.
-            "noise_sixteenths": math.ceil(16 * self.noise.bits),
-            "noise_factors": self.noise.factors,
+            "noise_sixteenths": math.ceil(16 * self._noise.bits),
+            "noise_factors": self._noise.factors,
         }
-        if self.seed is not None:
-            return rlwe.Seeded(self._basis, self.seed, self.parts[0]).write(writer, "body")
-        return writer.put_residues("parts", self._basis.moduli, self.parts)
+        if self._seed is not None:
+            return rlwe.Seeded(self.basis, self._seed, self.parts[0]).write(writer, "body")
+        return writer.put_residues("parts", self.basis.moduli, self.parts)
 
     @classmethod
     def _read(cls, reader: Reader, key: PublicKey, shape: tuple[int, ...]) -> Self:
         parameters = key.parameters
-        basis = parameters.lattice.basis[: reader.integer("limbs", 1, len(parameters.moduli))]
+        basis = parameters._lattice.basis[: reader.integer("limbs", 1, len(parameters.moduli))]
         if math.prod(shape) > parameters.degree:
             raise reader.error("its shape does not fit the slots")
         if reader.has("body"):
@@ -261,8 +251,8 @@ class Ciphertext(StoredCiphertext["PublicKey"]):
             parts=parts,
             transformed=reader.field("transformed", bool),
             shape=shape,
-            noise=Noise(bits, reader.integer("noise_factors", 0, 1 << 20)),
-            seed=seed,
+            _noise=Noise(bits, reader.integer("noise_factors", 0, 1 << 20)),
+            _seed=seed,
         )
 
 

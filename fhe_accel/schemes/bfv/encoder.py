@@ -46,7 +46,7 @@ def checked_values(parameters: Parameters, values: Any, reduce: bool = False) ->
                 f"the range of plain_modulus {t}. Reduce it, or encrypt with reduce=True."
             )
         array = np.asarray(array.astype(object) % t)
-    return np.asarray(array.astype(np.int64) % t, parameters.plain_basis.dtype)
+    return np.asarray(array.astype(np.int64) % t, parameters._plain_basis.dtype)
 
 
 def fill_slots(parameters: Parameters, values: Array) -> Array:
@@ -59,28 +59,28 @@ def fill_slots(parameters: Parameters, values: Array) -> Array:
 def encode(parameters: Parameters, slots: Array) -> Array:
     """`[..., slot]` residues as plaintexts."""
     ordered = slots.take(_slot_order(parameters.degree), axis=-1)
-    return kernels.intt(parameters.plain_basis, ordered[..., np.newaxis, :])
+    return kernels.intt(parameters._plain_basis, ordered[..., np.newaxis, :])
 
 
 def decode(parameters: Parameters, plaintext: Array) -> Array:
-    values = kernels.ntt(parameters.plain_basis, plaintext)[..., 0, :]
+    values = kernels.ntt(parameters._plain_basis, plaintext)[..., 0, :]
     return values.take(_slot_places(parameters.degree), axis=-1)
 
 
 def to_multiplier(parameters: Parameters, basis: Basis, plaintext: Array) -> Array:
     """The centred plaintext in NTT form, ready to multiply ciphertexts."""
-    return kernels.ntt(basis, kernels.convert(parameters.plain_basis, basis, plaintext))
+    return kernels.ntt(basis, kernels.convert(parameters._plain_basis, basis, plaintext))
 
 
 def to_phase(parameters: Parameters, basis: Basis, plaintext: Array) -> Array:
     """round(Q m / t). Modulo Q, the integer Q m is zero."""
     zeros = np.zeros((len(basis), parameters.degree), basis.dtype)
-    return kernels.divide(basis, parameters.plain_basis, zeros, plaintext, basis.product)
+    return kernels.divide(basis, parameters._plain_basis, zeros, plaintext, basis.product)
 
 
 def from_phase(parameters: Parameters, phase: Array) -> Array:
     """round(t phase / Q) mod t, refused if the noise has passed its limit."""
-    basis, plain = parameters.lattice.basis[: phase.shape[-2]], parameters.plain_basis
+    basis, plain = parameters._lattice.basis[: phase.shape[-2]], parameters._plain_basis
     # This is m + v in fixed point, whose fraction is the residue modulo the guard.
     both = plain + GUARD
     zeros = np.zeros((2, parameters.degree), both.dtype)

@@ -15,7 +15,7 @@ from ...ring import Ring
 from ...ring.sampling import Source
 from ...ring.values import centred_integers, first_outside, integer_array
 from .. import rlwe
-from ..common import PublicIdentity, Randomness, StoredKey, read_exponents
+from ..common import PublicIdentity, Randomness, StoredKey, StoredSecret, read_exponents
 from . import encoder
 from .ciphertext import Ciphertext, rotation_exponent
 from .parameters import Parameters
@@ -24,19 +24,19 @@ from .parameters import Parameters
 class _Key(StoredKey[Parameters]):
     """What both keys do alike."""
 
-    PARAMETERS = Parameters
+    _PARAMETERS = Parameters
 
     def _phase_of(self, values: Any, reduce: bool) -> tuple[Array, tuple[int, ...]]:
         parameters = self.parameters
         residues = encoder.checked_values(parameters, values, reduce)
         plaintext = encoder.encode(parameters, encoder.fill_slots(parameters, residues))
-        return encoder.to_phase(parameters, parameters.lattice.basis, plaintext), residues.shape
+        return encoder.to_phase(parameters, parameters._lattice.basis, plaintext), residues.shape
 
 
 class PublicKey(_Key, PublicIdentity):
     """Encrypts, and holds the keys that evaluation needs. It cannot decrypt."""
 
-    KIND = "BFV public key"
+    _KIND = "BFV public key"
 
     def __init__(
         self,
@@ -55,14 +55,14 @@ class PublicKey(_Key, PublicIdentity):
     def __repr__(self) -> str:
         return f"<BFV public key {self.identity}: degree {self.parameters.degree}>"
 
-    def relinearisation_key(self) -> rlwe.Seeded:
+    def _relinearisation_key(self) -> rlwe.Seeded:
         if self._relinearisation is None:
             raise MissingKeyError(
                 "There is no relinearisation key. Use keygen(..., relinearise=True)."
             )
         return self._relinearisation
 
-    def substitution_key(self, exponent: int, option: str) -> rlwe.Seeded:
+    def _substitution_key(self, exponent: int, option: str) -> rlwe.Seeded:
         if exponent not in self._substitutions:
             raise MissingKeyError(f"There is no key for this rotation. Use keygen(..., {option}).")
         return self._substitutions[exponent]
@@ -72,18 +72,18 @@ class PublicKey(_Key, PublicIdentity):
         phase, shape = self._phase_of(values, reduce)
         zero = rlwe.encrypt_zero(self._encryption, self._source.fresh())
         parts = rlwe.add_to_body(self._encryption.basis, zero, phase)
-        noise = self.parameters.noise_model().public_encryption
-        return Ciphertext(key=self, parts=parts, transformed=False, shape=shape, noise=noise)
+        noise = self.parameters._noise_model().public_encryption
+        return Ciphertext(key=self, parts=parts, transformed=False, shape=shape, _noise=noise)
 
     def adopt(self, coefficients: Any) -> Ciphertext:
         """Another library's `[part, limb, coefficient]` ciphertext, taken to be fresh."""
         parameters, parts = self.parameters, integer_array(coefficients, "A ciphertext")
         if parts.ndim != 3 or len(parts) not in (2, 3):
             raise MismatchError(f"Expected [2 or 3 parts, limb, coefficient], got {parts.shape}.")
-        parts = Ring(parameters.degree, parameters.moduli[: parts.shape[1]]).checked(parts).copy()
-        noise = parameters.noise_model(parts.shape[1]).public_encryption
+        parts = Ring(parameters.degree, parameters.moduli[: parts.shape[1]])._checked(parts).copy()
+        noise = parameters._noise_model(parts.shape[1]).public_encryption
         shape = (parameters.degree,)
-        return Ciphertext(key=self, parts=parts, transformed=False, shape=shape, noise=noise)
+        return Ciphertext(key=self, parts=parts, transformed=False, shape=shape, _noise=noise)
 
     def _write(self, writer: Writer) -> Writer:
         writer.fields["substitutions"] = sorted(self._substitutions)
@@ -96,7 +96,7 @@ class PublicKey(_Key, PublicIdentity):
 
     @classmethod
     def _read(cls, reader: Reader, parameters: Parameters) -> Self:
-        lattice = parameters.lattice
+        lattice = parameters._lattice
         return cls(
             parameters,
             rlwe.Seeded.read(reader, "encryption", lattice.basis, (), lattice.degree),
@@ -110,10 +110,11 @@ class PublicKey(_Key, PublicIdentity):
         )
 
 
-class SecretKey(_Key):
+class SecretKey(_Key, StoredSecret[Parameters]):
     """Decrypts, and encrypts with less noise and half the stored size. It carries `public`."""
 
-    KIND, IS_SECRET = "BFV secret key", True
+    _KIND = "BFV secret key"
+    public: PublicKey
 
     def __init__(
         self, secret: rlwe.Secret, public: PublicKey, source: Source | None = None
@@ -123,9 +124,6 @@ class SecretKey(_Key):
         self._secret = secret
         self._source = source or Source()
 
-    def __repr__(self) -> str:
-        return f"<BFV secret key of public key {self.public.identity}>"
-
     def coefficients(self) -> Array:
         """The secret polynomial, in -1, 0 and 1."""
         return self._secret.coefficients
@@ -133,21 +131,19 @@ class SecretKey(_Key):
     def encrypt(self, values: Any, *, reduce: bool = False) -> Ciphertext:
         """As `PublicKey.encrypt`."""
         phase, shape = self._phase_of(values, reduce)
-        seeded = self._secret.encrypt(self.parameters.lattice.basis, phase, self._source.fresh())
+        seeded = self._secret.encrypt(self.parameters._lattice.basis, phase, self._source.fresh())
         return Ciphertext(
             key=self.public,
             parts=seeded.parts,
             transformed=True,
             shape=shape,
-            noise=self.parameters.noise_model().secret_encryption,
-            seed=seeded.seed,
+            _noise=self.parameters._noise_model().secret_encryption,
+            _seed=seeded.seed,
         )
 
     def _phase(self, x: Ciphertext) -> Array:
-        if not isinstance(x, Ciphertext):
-            raise InputError(f"Expected a BFV ciphertext, not a {type(x).__name__}.")
-        self.public.require_same(x.key)
-        return self._secret.phase(x.evaluations())
+        self._require_own(x, Ciphertext)
+        return self._secret.phase(x._evaluations())
 
     def decrypt(self, x: Ciphertext, *, signed: bool = False) -> Any:
         """The values, in the shape that was encrypted: in [0, t), or centred on 0 if `signed`."""
@@ -161,7 +157,7 @@ class SecretKey(_Key):
     def noise_budget(self, x: Ciphertext) -> int:
         """The measured bits that the noise may grow, counted as SEAL counts them."""
         phase = self._phase(x)
-        basis = self.parameters.lattice.basis[: x.limbs]
+        basis = self.parameters._lattice.basis[: x.limbs]
         factors = basis.residues(self.parameters.plain_modulus)
         noise = centred_integers(basis, kernels.scale(basis, phase, factors, basis.residues(0)))
         return max(0, basis.product.bit_length() - int(abs(noise).max()).bit_length() - 1)
@@ -173,11 +169,15 @@ class SecretKey(_Key):
     @classmethod
     def _read(cls, reader: Reader, parameters: Parameters) -> Self:
         digits = reader.get_residues("secret", [3], (), parameters.degree)[0].astype(np.int8)
-        return cls(rlwe.Secret(parameters.lattice, digits - 1), PublicKey._read(reader, parameters))
+        return cls(
+            rlwe.Secret(parameters._lattice, digits - 1), PublicKey._read(reader, parameters)
+        )
 
 
 @dataclass(frozen=True)
 class Keys:
+    """What `keygen` makes. Give `public` to whoever computes."""
+
     secret: SecretKey
     public: PublicKey
 
@@ -208,7 +208,7 @@ def keygen(
     secret = integer_array(secret, "The secret")
     if secret.shape != (degree,) or first_outside(secret, -1, 1):
         raise InputError(f"The secret must be {degree} integers from -1 to 1.")
-    private = rlwe.Secret(parameters.lattice, secret)
+    private = rlwe.Secret(parameters._lattice, secret)
     exponents = {rotation_exponent(parameters, steps) for steps in rotations} - {1}
     exponents |= {2 * degree - 1} if swap_rows else set()
     public = PublicKey(

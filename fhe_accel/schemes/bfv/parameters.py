@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from types import MappingProxyType
-from typing import Any, NamedTuple
+from typing import Any
 
 from ...container import Reader
 from ...errors import ParameterError
@@ -13,23 +13,13 @@ from ...kernels import Basis
 from ...numbers import integer, is_ntt_prime, ntt_primes
 from ...ring.ring import checked_degree
 from ...ring.security import GUIDELINES_2024, Security
-from ..common import StoredParameters
+from ..common import KeySizes, StoredParameters, polynomial_bytes
 from ..rlwe import Lattice
 from .noise import NoiseModel
 
 LIMB_BITS = 30
 MAX_LIMBS = 128
 _MAX_PRIME_BITS = 62
-
-
-class KeySizes(NamedTuple):
-    """Bytes as stored, headers aside."""
-
-    secret: int
-    public: int
-    relinearisation: int
-    rotation: int
-    ciphertext: int
 
 
 def special_prime_floor(degree: int) -> int:
@@ -146,7 +136,7 @@ class Parameters(StoredParameters):
             )
 
     @cached_property
-    def lattice(self) -> Lattice:
+    def _lattice(self) -> Lattice:
         return Lattice(
             degree=self.degree,
             basis=Basis(self.moduli),
@@ -155,21 +145,26 @@ class Parameters(StoredParameters):
         )
 
     @cached_property
-    def plain_basis(self) -> Basis:
+    def _plain_basis(self) -> Basis:
         return Basis((self.plain_modulus,))
+
+    @property
+    def slots(self) -> int:
+        """The values in one ciphertext."""
+        return self.degree
 
     @property
     def security(self) -> Security:
         """The margin to the security table, and its source."""
-        return self.lattice.security
+        return self._lattice.security
 
-    def noise_model(self, limbs: int | None = None) -> NoiseModel:
-        return NoiseModel(self.lattice, self.plain_modulus, limbs or len(self.moduli))
+    def _noise_model(self, limbs: int | None = None) -> NoiseModel:
+        return NoiseModel(self._lattice, self.plain_modulus, limbs or len(self.moduli))
 
     @property
     def noise_budget(self) -> float:
         """The predicted bits that a fresh public-key ciphertext's noise may grow."""
-        return self.noise_model().public_encryption.budget(self.degree)
+        return self._noise_model().public_encryption.budget(self.degree)
 
     @property
     def depth(self) -> int:
@@ -182,7 +177,7 @@ class Parameters(StoredParameters):
         return self._squarings()[1]
 
     def _squarings(self) -> tuple[int, float]:
-        model = self.noise_model()
+        model = self._noise_model()
         depth, noise = 0, model.public_encryption
         while True:
             square = model.after_key_switch(model.after_product(noise, noise))
@@ -192,19 +187,24 @@ class Parameters(StoredParameters):
 
     @property
     def key_sizes(self) -> KeySizes:
-        def polynomial(basis: Basis) -> int:
-            return sum(q.bit_length() for q in basis) * self.degree // 8
+        """The stored bytes of each key, and of a ciphertext."""
+        lattice = self._lattice
+        polynomial = polynomial_bytes(lattice.basis, self.degree)
+        switching = len(lattice.digits()) * polynomial_bytes(lattice.extended, self.degree)
+        return KeySizes(
+            secret=self.degree // 4,
+            encryption=polynomial,
+            relinearisation=switching,
+            rotation=switching,
+            ciphertext=2 * polynomial,
+        )
 
-        public = polynomial(self.lattice.basis)
-        switching = len(self.lattice.digits()) * polynomial(self.lattice.extended)
-        return KeySizes(self.degree // 4, public, switching, switching, 2 * public)
-
-    def fields(self) -> dict[str, Any]:
+    def _fields(self) -> dict[str, Any]:
         names = "degree", "plain_modulus", "moduli", "special_moduli", "digit_limbs"
         return {name: getattr(self, name) for name in names}
 
     @classmethod
-    def read(cls, reader: Reader, *, allow_insecure: bool) -> "Parameters":
+    def _read(cls, reader: Reader, *, allow_insecure: bool) -> "Parameters":
         return cls(
             degree=reader.field("degree", int),
             plain_modulus=reader.field("plain_modulus", int),

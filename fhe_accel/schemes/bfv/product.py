@@ -19,7 +19,7 @@ class Multiplier:
 
     def __init__(self, parameters: Parameters, limbs: int, terms: int = 1) -> None:
         self.plain_modulus = parameters.plain_modulus
-        self.basis = parameters.lattice.basis[:limbs]
+        self.basis = parameters._lattice.basis[:limbs]
         self.auxiliary = _auxiliary_basis(parameters, limbs, terms)
         self.wide = self.basis + self.auxiliary
 
@@ -43,7 +43,7 @@ class Multiplier:
 def _auxiliary_basis(parameters: Parameters, limbs: int, terms: int) -> Basis:
     # A scaled coefficient is at most terms 2 N (Q/2)^2 t/Q. It must stay below B/2, with 1% to
     # spare for the slack of both exact conversions.
-    basis, degree = parameters.lattice.basis[:limbs], parameters.degree
+    basis, degree = parameters._lattice.basis[:limbs], parameters.degree
     needed = terms * degree * basis.product * parameters.plain_modulus * 101 // 100
     sizes = range(LIMB_BITS if basis.dtype == np.uint32 else 61, 63)
     primes = itertools.chain.from_iterable(descending_ntt_primes(degree, bits) for bits in sizes)

@@ -21,7 +21,8 @@ from numpy.polynomial import chebyshev
 from ... import kernels
 from ...errors import InputError
 from ...kernels import Array, Basis, slots
-from . import dft
+from ..common import polynomial_bytes
+from . import dft, encoder
 from .chebyshev import chebyshev_series
 from .ciphertext import Ciphertext, sum_of_products
 from .estimate import Estimate, checked_bound
@@ -46,7 +47,7 @@ _DOUBLINGS, _COSINE_DEGREE = 2, 56
 
 def sparse_gadget(parameters: Parameters) -> slots.HybridGadget:
     """For the switch to the sparse secret, whose key must have a small modulus."""
-    base = parameters.at(parameters.bottom).basis
+    base = parameters._at(parameters._bottom).basis
     digits = tuple(Basis((q,)) for q in base)
     return slots.HybridGadget(base, base + Basis(parameters.special_moduli[-1:]), digits)
 
@@ -66,7 +67,7 @@ class Circuit:
 
     def __init__(self, parameters: Parameters) -> None:
         self.parameters = parameters
-        self.base = parameters.at(parameters.bottom)
+        self.base = parameters._at(parameters._bottom)
         self._by_bound: dict[int, list[LinearTransform]] = {}
 
     def _transforms(self, matrices: list[Array], gain: float) -> list[LinearTransform]:
@@ -86,30 +87,40 @@ class Circuit:
     def coeff_to_slot_factors(self) -> list[LinearTransform]:
         """They also divide by the reach, and by the 2 that adding a conjugate brings."""
         parameters = self.parameters
-        gain = parameters.at(parameters.top).scale / self.base.basis.product
+        gain = parameters._at(parameters._top).scale / self.base.basis.product
         gain /= 2 * REACH * math.sqrt(parameters.slots)
         return self._transforms(dft.encoding_factors(parameters.slots, COEFF_TO_SLOT_LEVELS), gain)
 
-    def rotations(self) -> dict[int, int]:
-        """The steps that need a key, each with the highest level at which it is taken."""
+    def substitution_levels(self) -> dict[int, int]:
+        """The exponents that need a key, each with the highest level at which it is used."""
+        parameters = self.parameters
         factors = self.slot_to_coeff_factors(int(DEFAULT_BOUND)), self.coeff_to_slot_factors
         needs = [
-            (top - number, step)
-            for top, transforms in zip((0, self.parameters.top), factors, strict=True)
+            (top - number, encoder.rotation_exponent(parameters.degree, step))
+            for top, transforms in zip((0, parameters._top), factors, strict=True)
             for number, transform in enumerate(transforms)
             for step in transform.rotations
         ]
-        return {step: level for level, step in sorted(needs)}
+        conjugation = encoder.conjugation_exponent(parameters.degree)
+        needs.append((parameters.levels + EVAL_MOD_LEVELS, conjugation))
+        return {exponent: level for level, exponent in sorted(needs) if exponent != 1}
+
+    def key_bytes(self) -> int:
+        """Of the substitution keys, and of the keys to the sparse secret and back."""
+        parameters, gadget = self.parameters, sparse_gadget(self.parameters)
+        levels = [*self.substitution_levels().values(), parameters._top]
+        to_sparse = len(gadget.digits) * polynomial_bytes(gadget.extended, parameters.degree)
+        return to_sparse + sum(map(parameters._switching_bytes, levels))
 
     def error(self, bound: int) -> float:
         """The modelled deviation that a bootstrap adds, for values spread up to the bound."""
         parameters = self.parameters
         # Rounding in T_2 weighs most: the cosine's slope in it is (frequency / 2)^2.
         slope = (math.tau * REACH) ** 2 / 4 / math.tau / 2**_DOUBLINGS
-        inner = slope * parameters.rounding_error(parameters.levels + EVAL_MOD_LEVELS - 1)
+        inner = slope * parameters._rounding_error(parameters.levels + EVAL_MOD_LEVELS - 1)
         curvature = math.tau**2 / 6 / MESSAGE_RATIO**2 / math.sqrt(7)
         return bound * math.hypot(
-            MESSAGE_RATIO * inner, curvature, 3 * parameters.switching_error(0)
+            MESSAGE_RATIO * inner, curvature, 3 * parameters._switching_error(0)
         )
 
 
@@ -123,22 +134,22 @@ class Bootstrapper:
     @staticmethod
     def _through(transforms: list[LinearTransform], x: Ciphertext) -> Ciphertext:
         for transform in transforms:
-            x = replace(x, parts=transform.applied(x), level=x.level - 1)
+            x = replace(x, parts=transform._applied(x), level=x.level - 1)
         return x
 
     def slot_to_coeff(self, x: Ciphertext, bound: int) -> Ciphertext:
         slots_shape = (self.parameters.slots,)
-        x = replace(x, estimate=Estimate(), shape=slots_shape, is_real=False, seed=None)
+        x = replace(x, _estimate=Estimate(), shape=slots_shape, is_real=False, _seed=None)
         return self._through(self.circuit.slot_to_coeff_factors(bound), x.rescale(0))
 
     def mod_raise(self, x: Ciphertext) -> Ciphertext:
-        base, top = x.basis, self.parameters.at(self.parameters.top)
+        base, top = x.basis, self.parameters._at(self.parameters._top)
         gadget, key = sparse_gadget(self.parameters), self.to_sparse.parts
         sparse = slots.ntt_key_switch(gadget, base, x.parts[1], key, x.parts[:1])
         lifted = kernels.convert_exact(base, top.basis, kernels.intt(base, sparse))
         raised, key = kernels.ntt(top.basis, lifted), self.from_sparse.at(top)
         parts = slots.ntt_key_switch(top.gadget, top.basis, raised[1], key, raised[:1])
-        return replace(x, parts=parts, level=self.parameters.top)
+        return replace(x, parts=parts, level=self.parameters._top)
 
     def coeff_to_slot(self, x: Ciphertext) -> tuple[Ciphertext, Ciphertext]:
         """The lower and the upper half of the coefficients, over q and the reach."""
@@ -152,7 +163,7 @@ class Bootstrapper:
         for _ in range(_DOUBLINGS - 1):
             y = sum_of_products(y.level, [(y * 2, y)], constant=-1.0)
         # The last level's scale is so chosen that its product comes down ratio / (2 pi) too large.
-        gain = y.scale / self.parameters.factor_scale(y.level)
+        gain = y.scale / self.parameters._factor_scale(y.level)
         return sum_of_products(y.level, [(y * (2 * bound), y)], constant=-float(gain * bound))
 
     def _settle(self, x: Ciphertext, bound: float | None) -> tuple[int, Estimate]:
@@ -167,7 +178,7 @@ class Bootstrapper:
                 f"{bound:.3g}. Declare a tighter range with bootstrap(bound=...)."
             )
         power = 1 << (math.ceil(max(bound, 1)) - 1).bit_length()
-        return power, replace(x.estimate, bound=bound).with_error(self.circuit.error(power))
+        return power, replace(x._estimate, bound=bound).with_error(self.circuit.error(power))
 
     def _halves(self, x: Ciphertext, bound: int) -> tuple[Ciphertext, Ciphertext]:
         return self.coeff_to_slot(self.mod_raise(self.slot_to_coeff(x, bound)))
@@ -178,7 +189,7 @@ class Bootstrapper:
         y = self.eval_mod(real, power)
         if not x.is_real:
             y += self.eval_mod(imaginary, power) * 1j
-        return x.derived("A bootstrap", parts=y.parts, level=y.level, estimate=estimate)
+        return x._derived("A bootstrap", parts=y.parts, level=y.level, _estimate=estimate)
 
     def refresh_pair(
         self, a: Ciphertext, b: Ciphertext, bound: float | None
@@ -189,15 +200,15 @@ class Bootstrapper:
         def finished(x: Ciphertext, half: Ciphertext) -> Ciphertext:
             y = self.eval_mod(half, power)
             estimate = self._settle(x, bound)[1].with_error(self.circuit.error(power))
-            return x.derived("A bootstrap", parts=y.parts, level=y.level, estimate=estimate)
+            return x._derived("A bootstrap", parts=y.parts, level=y.level, _estimate=estimate)
 
         return finished(a, halves[0]), finished(b, halves[1])
 
 
 def bootstrap_pair(
-    a: Ciphertext, b: Ciphertext, bound: float | None = None
+    a: Ciphertext, b: Ciphertext, *, bound: float | None = None
 ) -> tuple[Ciphertext, Ciphertext]:
     """Refresh two ciphertexts of real values in one bootstrap, that of a + i b."""
     if not all(isinstance(x, Ciphertext) and x.is_real for x in (a, b)):
         raise InputError("bootstrap_pair takes two CKKS ciphertexts of real values.")
-    return a.key.bootstrapper().refresh_pair(a, b, bound)
+    return a.key._bootstrapping().refresh_pair(a, b, bound)

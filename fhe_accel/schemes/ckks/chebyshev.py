@@ -35,7 +35,7 @@ class _Powers:
     def covering(self, k: int, level: int) -> Ciphertext:
         """T_k on at least the primes of `level`, which is all that a multiple of it needs."""
         power = self.at(k, self.level(k))
-        has_all = set(power.parameters.at(level).basis) <= set(power.basis)
+        has_all = set(power.parameters._at(level).basis) <= set(power.basis)
         return power if has_all else self.at(k, level)
 
     def _product(self, k: int) -> Ciphertext:
@@ -72,7 +72,7 @@ def _series_at(powers: _Powers, series: Array, level: int, babies: int) -> Ciphe
 def chebyshev_series(x: Ciphertext, series: Array) -> Ciphertext:
     """sum_k series[k] T_k(x), for a degree of at least 1. The caller supplies the estimate."""
     depth = (len(series) - 1).bit_length()
-    powers = _Powers(replace(x, estimate=Estimate()))
+    powers = _Powers(replace(x, _estimate=Estimate()))
     return _series_at(powers, series, x.level - depth, 1 << max(1, (depth + 1) // 2))
 
 
@@ -98,12 +98,12 @@ def evaluate(polynomial: Any, x: Ciphertext) -> Ciphertext:
     if (degree := len(series) - 1) == 0:
         return x * 0 + float(series[0])
     offset, factor = whole.mapparms()
-    x.require_levels(f"A polynomial of degree {degree}", degree.bit_length() + bool(factor % 1))
+    x._require_levels(f"A polynomial of degree {degree}", degree.bit_length() + bool(factor % 1))
     result = chebyshev_series(x if (offset, factor) == (0, 1) else x * factor + offset, series)
 
     # Interval arithmetic on T_k is far too loose, so the estimate looks at the polynomial itself.
-    known = x.estimate.declared
-    low, high = (-x.estimate.bound, x.estimate.bound) if known else whole.domain
+    known = x._estimate.declared
+    low, high = (-x._estimate.bound, x._estimate.bound) if known else whole.domain
     angles = np.linspace(0, np.pi, 32 * degree + 1)
     curve = np.cos(angles) if x.is_real or not known else np.exp(1j * angles)
     points = (low + high) / 2 + (high - low) / 2 * curve
@@ -112,7 +112,7 @@ def evaluate(polynomial: Any, x: Ciphertext) -> Ciphertext:
             float(np.nan_to_num(np.abs(p(points)), nan=np.inf).max())
             for p in (whole, whole.deriv())
         )
-    rounding = x.parameters.rounding_error(result.level)
-    error = slope * x.estimated_error + rounding * (1 + np.abs(series) @ np.arange(degree + 1))
+    rounding = x.parameters._rounding_error(result.level)
+    error = slope * x._estimate.error + rounding * (1 + np.abs(series) @ np.arange(degree + 1))
     estimate = Estimate(bound=1.01 * size if known else np.inf, declared=known, error=float(error))
-    return result.derived("The polynomial", estimate=estimate)
+    return result._derived("The polynomial", _estimate=estimate)

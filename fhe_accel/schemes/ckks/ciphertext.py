@@ -13,10 +13,11 @@ import numpy as np
 
 from ... import kernels
 from ...container import Reader, Writer
-from ...errors import InputError, MismatchError, NoiseError
+from ...errors import InputError, NoiseError
 from ...kernels import Array, Basis, slots
 from ...numbers import integer
 from ..common import StoredCiphertext, sixteenths
+from ..operands import power, slot_shape
 from . import encoder
 from .estimate import Estimate, checked_bound, plain
 from .parameters import Level, Parameters
@@ -36,7 +37,7 @@ class Ciphertext(StoredCiphertext["PublicKey"]):
     integer. Operands at different levels meet at the lower one.
     """
 
-    KIND, PARAMETERS = "CKKS ciphertext", Parameters
+    _KIND, _PARAMETERS = "CKKS ciphertext", Parameters
 
     key: PublicKey
     #: `[2, limb, coefficient]`, in NTT form.
@@ -45,11 +46,9 @@ class Ciphertext(StoredCiphertext["PublicKey"]):
     level: int
     shape: tuple[int, ...]
     is_real: bool
-    estimate: Estimate
+    _estimate: Estimate
     #: The seed that part 1 grew from, while that is still so. It halves the stored size.
-    seed: bytes | None = None
-
-    __array_ufunc__ = None  # So `array * ciphertext` comes here, not to NumPy.
+    _seed: bytes | None = None
 
     def __post_init__(self) -> None:
         self.parts.setflags(write=False)
@@ -60,10 +59,11 @@ class Ciphertext(StoredCiphertext["PublicKey"]):
 
     @property
     def _here(self) -> Level:
-        return self.parameters.at(self.level)
+        return self.parameters._at(self.level)
 
     @property
     def basis(self) -> Basis:
+        """The moduli of `parts`, as the kernels take them."""
         return self._here.basis
 
     @property
@@ -72,32 +72,33 @@ class Ciphertext(StoredCiphertext["PublicKey"]):
 
     @property
     def scale(self) -> int:
+        """What the value 1 is encoded as, at this level."""
         return self._here.scale
 
     @property
     def bound(self) -> float | None:
         """The size that no slot exceeds, if that follows from declared bounds."""
-        return self.estimate.bound if self.estimate.declared else None
+        return self._estimate.bound if self._estimate.declared else None
 
     @property
-    def estimated_error(self) -> float:
-        """The modelled deviation of a slot's error. It needs no secret."""
-        return self.estimate.error
+    def precision_bits(self) -> float:
+        """The predicted bits after the point that a slot has right: -log2 of its error's deviation.
+
+        It needs no secret.
+        """
+        return -math.log2(self._estimate.error) if self._estimate.error else math.inf
 
     def __repr__(self) -> str:
         return (
             f"<CKKS ciphertext of shape {self.shape}: degree {self.parameters.degree}, level "
-            f"{self.level}, {self.limbs} limbs, error about {self.estimated_error:.1e}>"
+            f"{self.level}, {self.limbs} limbs, error about {self._estimate.error:.1e}>"
         )
-
-    def __bool__(self) -> bool:
-        raise InputError("A ciphertext has no truth value. Decrypt it first.")
 
     def coefficients(self) -> Array:
         """The `[part, limb, coefficient]` residues, not in NTT form."""
         return kernels.intt(self.basis, self.parts)
 
-    def require_levels(self, operation: str, needed: int) -> None:
+    def _require_levels(self, operation: str, needed: int) -> None:
         if self.level < needed:
             remedy = "Bootstrap first" if self.parameters.bootstrapping else "Use more levels"
             raise NoiseError(
@@ -105,9 +106,9 @@ class Ciphertext(StoredCiphertext["PublicKey"]):
                 f"{self.level} left of its parameters' {self.parameters.levels}. {remedy}."
             )
 
-    def derived(self, operation: str, **changes: Any) -> Ciphertext:
+    def _derived(self, operation: str, **changes: Any) -> Ciphertext:
         """The result of an operation, refused if declared bounds show that it would be wrong."""
-        result = replace(self, seed=None, **changes)
+        result = replace(self, _seed=None, **changes)
         if (bound := result.bound) is not None:
             capacity = Fraction(result.basis.product, 2 * result.scale)
             if 1.001 * bound >= capacity:
@@ -116,36 +117,29 @@ class Ciphertext(StoredCiphertext["PublicKey"]):
                     f"to 2^{math.log2(int(capacity) or 1):.0f}. Declare a tighter range with "
                     "x.within(bound), or use more base_bits or levels."
                 )
-            if result.estimated_error > max(bound, 1):
+            if result._estimate.error > max(bound, 1):
                 raise NoiseError(
-                    f"{operation} leaves an error of about {result.estimated_error:.3g} on values "
+                    f"{operation} leaves an error of about {result._estimate.error:.3g} on values "
                     f"up to {bound:.3g}. Use a larger scale_bits."
                 )
         return result
 
     def within(self, bound: float) -> Ciphertext:
         """The same ciphertext, with your word that no slot is above `bound` in size."""
-        estimate = replace(self.estimate, bound=checked_bound(bound), declared=True)
-        return self.derived("This ciphertext", estimate=estimate)
-
-    def _common_shape(self, shape: tuple[int, ...]) -> tuple[int, ...]:
-        if self.shape and shape and self.shape != shape:
-            raise MismatchError(
-                f"The shapes {self.shape} and {shape} differ, and neither is a scalar."
-            )
-        return self.shape or shape
+        estimate = replace(self._estimate, bound=checked_bound(bound), declared=True)
+        return self._derived("This ciphertext", _estimate=estimate)
 
     def _meeting(self, other: Ciphertext) -> tuple[Ciphertext, Ciphertext]:
-        self.key.require_same(other.key)
-        shape, level = self._common_shape(other.shape), min(self.level, other.level)
+        self.key._require_same(other.key)
+        shape, level = slot_shape(self.shape, other.shape), min(self.level, other.level)
         both = {"shape": shape, "is_real": self.is_real and other.is_real}
-        first = self.rescale(level).derived("An operand", **both)
+        first = self.rescale(level)._derived("An operand", **both)
         return first, first if other is self else other.rescale(level)
 
     def _plain_operand(self, operand: Any) -> tuple[Ciphertext, Array]:
         values = encoder.checked_values(operand, self.parameters.slots)
         is_real = self.is_real and not np.iscomplexobj(values)
-        return replace(self, shape=self._common_shape(values.shape), is_real=is_real), values
+        return replace(self, shape=slot_shape(self.shape, values.shape), is_real=is_real), values
 
     def _encoded(self, values: Array, scale: Fraction | int) -> Array:
         if encoder.magnitude(values) > 2.0**500:
@@ -155,7 +149,7 @@ class Ciphertext(StoredCiphertext["PublicKey"]):
     def _sum(self, other: Ciphertext, kernel: Callable[[Basis, Array, Array], Array]) -> Ciphertext:
         a, b = self._meeting(other)
         parts = kernel(a.basis, a.parts, b.parts)
-        return a.derived("A sum", parts=parts, estimate=a.estimate.plus(b.estimate))
+        return a._derived("A sum", parts=parts, _estimate=a._estimate.plus(b._estimate))
 
     def __add__(self, other: Any) -> Ciphertext:
         """HAdd."""
@@ -166,8 +160,8 @@ class Ciphertext(StoredCiphertext["PublicKey"]):
             body = _affine(x.basis, x.parts[0], 1, round(Fraction(float(values)) * x.scale))
         else:
             body = kernels.add(x.basis, x.parts[0], x._encoded(values, x.scale))
-        estimate = x.estimate.plus(plain(encoder.magnitude(values)))
-        return x.derived("A sum", parts=np.stack([body, x.parts[1]]), estimate=estimate)
+        estimate = x._estimate.plus(plain(encoder.magnitude(values)))
+        return x._derived("A sum", parts=np.stack([body, x.parts[1]]), _estimate=estimate)
 
     __radd__ = __add__
 
@@ -196,18 +190,18 @@ class Ciphertext(StoredCiphertext["PublicKey"]):
             if values.imag:
                 turned = kernels.multiply(x.basis, x.parts, x._encoded(np.array(1j), 1))
                 parts = kernels.add(x.basis, parts, _affine(x.basis, turned, int(values.imag), 0))
-            return x.derived("A product", parts=parts, estimate=x.estimate.times(plain(size)))
-        x.require_levels("A product", 1)
+            return x._derived("A product", parts=parts, _estimate=x._estimate.times(plain(size)))
+        x._require_levels("A product", 1)
         if values.ndim == 0 and not np.iscomplexobj(values):
             return sum_of_products(x.level, [], [(float(values), x)])
-        scale, below = x.parameters.factor_scale(x.level), x.parameters.at(x.level - 1)
+        scale, below = x.parameters._factor_scale(x.level), x.parameters._at(x.level - 1)
         product = kernels.multiply(x.basis, x.parts, x._encoded(values, scale))
-        estimate = x.estimate.times(plain(size, math.sqrt(x.parameters.degree / 12) / scale))
-        return x.derived(
+        estimate = x._estimate.times(plain(size, math.sqrt(x.parameters.degree / 12) / scale))
+        return x._derived(
             "A product",
             parts=slots.rescale(x.basis, below.basis, product, 1),
             level=x.level - 1,
-            estimate=estimate.with_error(x.parameters.rounding_error(x.level - 1)),
+            _estimate=estimate.with_error(x.parameters._rounding_error(x.level - 1)),
         )
 
     __rmul__ = __mul__
@@ -227,31 +221,27 @@ class Ciphertext(StoredCiphertext["PublicKey"]):
 
     def __pow__(self, exponent: int) -> Ciphertext:
         exponent = integer("The exponent", exponent, 1)
-        self.require_levels(f"A power of {exponent}", (exponent - 1).bit_length())
-        powers = [self]
-        while 1 << len(powers) <= exponent:
-            powers.append(powers[-1] * powers[-1])
-        first, *rest = (power for bit, power in enumerate(powers) if exponent >> bit & 1)
-        return math.prod(rest, start=first)
+        self._require_levels(f"A power of {exponent}", (exponent - 1).bit_length())
+        return power(self, exponent)
 
     def rescale(self, level: int | None = None) -> Ciphertext:
         """The same values at a lower level, and at its scale. By default one level is dropped."""
         if level is None:
-            self.require_levels("A rescale", 1)
+            self._require_levels("A rescale", 1)
         level = integer("The level", self.level - 1 if level is None else level, 0, self.level)
         if level == self.level:
             return self
-        target = self.parameters.at(level)
+        target = self.parameters._at(level)
         # Limbs are simply left out, as long as the integer factor still sets the scale precisely.
         needed = target.basis.product * self.scale // 2
         limbs = next((n for n in range(1, self.limbs) if self.basis[:n].product > needed), None)
         source = self.basis[:limbs]
         factor = Fraction(target.scale * source.product, self.scale * target.basis.product)
-        return self.derived(
+        return self._derived(
             "A rescale",
             parts=slots.rescale(source, target.basis, self.parts[:, :limbs], round(factor)),
             level=level,
-            estimate=self.estimate.with_error(self.parameters.rounding_error(level)),
+            _estimate=self._estimate.with_error(self.parameters._rounding_error(level)),
         )
 
     def rotate(self, steps: int) -> Ciphertext:
@@ -259,21 +249,21 @@ class Ciphertext(StoredCiphertext["PublicKey"]):
         steps = integer("A rotation", steps)
         if (exponent := encoder.rotation_exponent(self.parameters.degree, steps)) == 1:
             return self
-        key = self.key.rotation_key(steps, self.level)
+        key = self.key._rotation_key(steps, self.level)
         return self._switched(slots.rotate(self._here.gadget, self.parts, key, exponent))
 
     def rotations(self, steps: Iterable[int]) -> list[Ciphertext]:
         """`[x.rotate(k) for k in steps]`, bit for bit, with one hoisted ModUp for them all."""
         if not isinstance(steps, Iterable):
             raise InputError(f"rotations takes a list of steps, not {steps!r}.")
-        rotated = list(self.raised_rotations([integer("A rotation", k) for k in steps]))
+        rotated = list(self._raised_rotations([integer("A rotation", k) for k in steps]))
         gadget = self._here.gadget
         return [self._switched(slots.rescale(gadget.extended, self.basis, x, 1)) for x in rotated]
 
-    def raised_rotations(self, steps: Sequence[int]) -> Iterator[Array]:
+    def _raised_rotations(self, steps: Sequence[int]) -> Iterator[Array]:
         """The parts of each rotation before ModDown: P times too large, on the extended basis."""
         gadget, count = self._here.gadget, self.parameters.slots
-        keys = {k: self.key.rotation_key(k, self.level) for k in steps if k % count}
+        keys = {k: self.key._rotation_key(k, self.level) for k in steps if k % count}
         raised = slots.rescale(gadget.basis, gadget.extended, self.parts, 1)
         digits = slots.mod_up(gadget, self.parts[1]) if keys else raised
         for k in steps:
@@ -285,40 +275,41 @@ class Ciphertext(StoredCiphertext["PublicKey"]):
             yield slots.permute(gadget.extended, switched, exponent)
 
     def conjugate(self) -> Ciphertext:
+        """Each slot's complex conjugate."""
         exponent = encoder.conjugation_exponent(self.parameters.degree)
-        key = self.key.conjugation_key(self.level)
+        key = self.key._conjugation_key(self.level)
         return self._switched(slots.rotate(self._here.gadget, self.parts, key, exponent))
 
     def _switched(self, parts: Array) -> Ciphertext:
-        estimate = self.estimate.with_error(self.parameters.switching_error(self.level))
-        return self.derived("A rotation", parts=parts, estimate=estimate)
+        estimate = self._estimate.with_error(self.parameters._switching_error(self.level))
+        return self._derived("A rotation", parts=parts, _estimate=estimate)
 
-    def bootstrap(self, bound: float | None = None) -> Ciphertext:
+    def bootstrap(self, *, bound: float | None = None) -> Ciphertext:
         """The same values at level `parameters.levels`. No secret takes part.
 
         No slot may be above `bound` in size, and the error grows with it. It defaults to the
         ciphertext's declared bound, or to 2. Decryption refuses a result that shows it was wrong.
         """
-        return self.key.bootstrapper().refresh(self, bound)
+        return self.key._bootstrapping().refresh(self, bound)
 
     def _write(self, writer: Writer) -> Writer:
-        error = min(max(self.estimated_error, 1e-99), 1e99)
+        error = min(max(self._estimate.error, 1e-99), 1e99)
         writer.fields |= {
             "level": self.level,
             "real": self.is_real,
-            "declared": self.estimate.declared,
-            "bound": self.estimate.bound if math.isfinite(self.estimate.bound) else -1.0,
+            "declared": self._estimate.declared,
+            "bound": self._estimate.bound if math.isfinite(self._estimate.bound) else -1.0,
             "error_sixteenths": sixteenths(error),
         }
-        if self.seed is not None:
-            return Samples(self.basis, self.seed, self.parts).write(writer, "body")
+        if self._seed is not None:
+            return Samples(self.basis, self._seed, self.parts).write(writer, "body")
         return writer.put_residues("parts", self.basis.moduli, self.parts)
 
     @classmethod
     def _read(cls, reader: Reader, key: PublicKey, shape: tuple[int, ...]) -> Self:
         parameters = key.parameters
         level = reader.integer("level", 0, parameters.levels)
-        basis = parameters.at(level).basis
+        basis = parameters._at(level).basis
         if math.prod(shape) > parameters.slots:
             raise reader.error("its shape does not fit the slots")
         if reader.has("body"):
@@ -339,8 +330,8 @@ class Ciphertext(StoredCiphertext["PublicKey"]):
             level=level,
             shape=shape,
             is_real=is_real,
-            estimate=estimate,
-            seed=seed,
+            _estimate=estimate,
+            _seed=seed,
         )
 
 
@@ -361,12 +352,12 @@ def sum_of_products(
     limbs are then left out, and its constant makes up for its scale.
     """
     like = pairs[0][0] if pairs else multiples[0][1]
-    replace(like, level=level).require_levels("A product", 1)
+    replace(like, level=level)._require_levels("A product", 1)
     parameters = like.parameters
-    here, below = parameters.at(level), parameters.at(level - 1)
+    here, below = parameters._at(level), parameters._at(level - 1)
     basis, terms = here.basis, []
     for c, x in multiples:
-        factor = round(Fraction(c) * parameters.factor_scale(level, x.scale))
+        factor = round(Fraction(c) * parameters._factor_scale(level, x.scale))
         terms.append(_affine(basis, slots.on_limbs(x.basis, basis, x.parts), factor, 0))
     products = [kernels.tensor(basis, a.parts[np.newaxis], b.parts[np.newaxis]) for a, b in pairs]
     if products:
@@ -374,15 +365,15 @@ def sum_of_products(
         terms.append(product[:2])
     total = reduce(lambda a, b: kernels.add(basis, a, b), terms)
     if products:
-        key = like.key.relinearisation_key(level)
+        key = like.key._relinearisation_key(level)
         parts = slots.ntt_key_switch(here.gadget, below.basis, product[2], key, total)
     else:
         parts = slots.rescale(basis, below.basis, total, 1)
     if constant:
         body = _affine(below.basis, parts[0], 1, round(Fraction(constant) * below.scale))
         parts = kernels.active_backend().stack(iter([body, parts[1]]), 2)
-    estimates = [a.estimate.times(b.estimate) for a, b in pairs]
-    estimates += [x.estimate.times(plain(abs(c), 0.3 / x.scale)) for c, x in multiples]
+    estimates = [a._estimate.times(b._estimate) for a, b in pairs]
+    estimates += [x._estimate.times(plain(abs(c), 0.3 / x.scale)) for c, x in multiples]
     estimate = reduce(Estimate.plus, estimates, plain(abs(constant)))
-    estimate = estimate.with_error(parameters.rounding_error(level - 1))
-    return like.derived("A product", parts=parts, level=level - 1, estimate=estimate)
+    estimate = estimate.with_error(parameters._rounding_error(level - 1))
+    return like._derived("A product", parts=parts, level=level - 1, _estimate=estimate)

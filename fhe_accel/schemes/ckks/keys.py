@@ -14,13 +14,13 @@ from ...kernels import Array, slots
 from ...kernels.placeholder import has_values, placeholder
 from ...numbers import integer
 from ...ring.sampling import ERROR_VARIANCE, Source
-from ..common import PublicIdentity, Randomness, StoredKey, read_exponents
+from ..common import PublicIdentity, Randomness, StoredKey, StoredSecret, read_exponents
 from ..rlwe import Seeded
 from . import encoder
 from .bootstrapping import Bootstrapper, Circuit, sparse_gadget
 from .ciphertext import Ciphertext
 from .estimate import Estimate, checked_bound
-from .parameters import EVAL_MOD_LEVELS, SPARSE_WEIGHT, Parameters
+from .parameters import SPARSE_WEIGHT, Parameters
 from .switching import Samples, Secret, sparse_coefficients, transform_small
 
 #: Without a declared bound, coefficients must stay this many bits below Q/2. One that has wrapped
@@ -33,7 +33,7 @@ _HIDDEN_RATIO = 2.0**36
 class _Key(StoredKey[Parameters]):
     """What both keys do alike."""
 
-    PARAMETERS = Parameters
+    _PARAMETERS = Parameters
 
     def _message(
         self, values: Any, bound: float | None, error: float
@@ -42,7 +42,7 @@ class _Key(StoredKey[Parameters]):
         parameters = self.parameters
         array, fresh = (
             encoder.checked_values(values, parameters.slots),
-            parameters.at(parameters.levels),
+            parameters._at(parameters.levels),
         )
         room = min(fresh.basis.product, fresh.scale << 200) / (2 * fresh.scale)
         if bound is None:
@@ -61,14 +61,14 @@ class _Key(StoredKey[Parameters]):
             "level": parameters.levels,
             "shape": array.shape,
             "is_real": not np.iscomplexobj(array),
-            "estimate": estimate,
+            "_estimate": estimate,
         }
 
 
 class PublicKey(_Key, PublicIdentity):
     """Encrypts, and holds the keys that evaluation and bootstrapping need. It cannot decrypt."""
 
-    KIND = "CKKS public key"
+    _KIND = "CKKS public key"
 
     def __init__(
         self,
@@ -90,13 +90,13 @@ class PublicKey(_Key, PublicIdentity):
     def __repr__(self) -> str:
         return f"<CKKS public key {self.identity}: degree {self.parameters.degree}>"
 
-    def relinearisation_key(self, level: int) -> Array:
-        return self._relinearisation.at(self.parameters.at(level))
+    def _relinearisation_key(self, level: int) -> Array:
+        return self._relinearisation.at(self.parameters._at(level))
 
     def _serves(self, exponent: int, level: int) -> bool:
         return exponent in self._substitutions and level <= self._substitutions[exponent][0]
 
-    def require_rotations(self, steps: Iterable[int], level: int) -> None:
+    def _require_rotations(self, steps: Iterable[int], level: int) -> None:
         exponents = {k: encoder.rotation_exponent(self.parameters.degree, k) for k in steps}
         if missing := [k for k, g in exponents.items() if g != 1 and not self._serves(g, level)]:
             raise MissingKeyError(
@@ -104,18 +104,18 @@ class PublicKey(_Key, PublicIdentity):
                 f"Use keygen(..., rotations={missing})."
             )
 
-    def rotation_key(self, steps: int, level: int) -> Array:
-        self.require_rotations([steps], level)
+    def _rotation_key(self, steps: int, level: int) -> Array:
+        self._require_rotations([steps], level)
         exponent = encoder.rotation_exponent(self.parameters.degree, steps)
-        return self._substitutions[exponent][1].at(self.parameters.at(level))
+        return self._substitutions[exponent][1].at(self.parameters._at(level))
 
-    def conjugation_key(self, level: int) -> Array:
+    def _conjugation_key(self, level: int) -> Array:
         exponent = encoder.conjugation_exponent(self.parameters.degree)
         if not self._serves(exponent, level):
             raise MissingKeyError("There is no conjugation key. Use keygen(..., conjugate=True).")
-        return self._substitutions[exponent][1].at(self.parameters.at(level))
+        return self._substitutions[exponent][1].at(self.parameters._at(level))
 
-    def bootstrapper(self) -> Bootstrapper:
+    def _bootstrapping(self) -> Bootstrapper:
         if self._bootstrapper is None:
             raise MissingKeyError(
                 'These parameters cannot bootstrap. Use PRESETS["n65536-bootstrap"], '
@@ -129,8 +129,8 @@ class PublicKey(_Key, PublicIdentity):
         The encryption of zero is made modulo Q P and divided by P, so only rounding error is left.
         """
         parameters, stream = self.parameters, self._source.fresh()
-        message, known = self._message(values, bound, parameters.rounding_error(parameters.levels))
-        basis, extended = parameters.at(parameters.levels).basis, self._encryption.basis
+        message, known = self._message(values, bound, parameters._rounding_error(parameters.levels))
+        basis, extended = parameters._at(parameters.levels).basis, self._encryption.basis
         blind = transform_small(extended, stream.derive("blind").ternary((parameters.degree,)))
         errors = transform_small(extended, stream.derive("error").errors((2, parameters.degree)))
         zero = kernels.add(
@@ -158,30 +158,30 @@ class PublicKey(_Key, PublicIdentity):
         degree, bootstrapper, substitutions = parameters.degree, None, {}
 
         def switching_key(name: str, level: int) -> Samples:
-            digits, basis = parameters.key_extent(level)
+            digits, basis = parameters._key_extent(level)
             return Samples.read(reader, name, basis, (len(digits),), degree)
 
         for exponent in read_exponents(reader, degree):
-            level = reader.integer(f"level{exponent}", parameters.bottom, parameters.top)
+            level = reader.integer(f"level{exponent}", parameters._bottom, parameters._top)
             substitutions[exponent] = level, switching_key(f"substitution{exponent}", level)
         if parameters.bootstrapping:
             gadget = sparse_gadget(parameters)
             bootstrapper = Bootstrapper(
                 Circuit(parameters),
                 Samples.read(reader, "to_sparse", gadget.extended, (len(gadget.digits),), degree),
-                switching_key("from_sparse", parameters.top),
+                switching_key("from_sparse", parameters._top),
             )
-        extended = parameters.at(parameters.levels).gadget.extended
+        extended = parameters._at(parameters.levels).gadget.extended
         encryption = Seeded.read(reader, "encryption", extended, (), degree)
-        relinearisation = switching_key("relinearisation", parameters.top)
+        relinearisation = switching_key("relinearisation", parameters._top)
         return cls(parameters, encryption, relinearisation, substitutions, bootstrapper)
 
 
-class SecretKey(_Key):
+class SecretKey(_Key, StoredSecret[Parameters]):
     """Decrypts, and encrypts with less error and half the stored size. It carries `public`."""
 
-    KIND = "CKKS secret key"
-    IS_SECRET = True
+    _KIND = "CKKS secret key"
+    public: PublicKey
 
     def __init__(
         self, coefficients: Array, public: PublicKey, source: Source | None = None
@@ -189,12 +189,9 @@ class SecretKey(_Key):
         self.parameters, self.public = public.parameters, public
         self._coefficients = coefficients
         self._coefficients.setflags(write=False)
-        basis = self.parameters.key_basis
+        basis = self.parameters._key_basis
         self._secret = Secret(basis, transform_small(basis, coefficients))
         self._source = source or Source()
-
-    def __repr__(self) -> str:
-        return f"<CKKS secret key of public key {self.public.identity}>"
 
     def coefficients(self) -> Array:
         """The secret polynomial, in -1, 0 and 1."""
@@ -202,25 +199,23 @@ class SecretKey(_Key):
 
     def encrypt(self, values: Any, *, bound: float | None = None) -> Ciphertext:
         """As `PublicKey.encrypt`."""
-        fresh = self.parameters.at(self.parameters.levels)
+        fresh = self.parameters._at(self.parameters.levels)
         error = math.sqrt(self.parameters.degree * ERROR_VARIANCE) / fresh.scale
         message, known = self._message(values, bound, error)
         sample = self._secret.encrypt(fresh.basis, message, self._source.fresh())
-        return Ciphertext(key=self.public, parts=sample.parts, seed=sample.seed, **known)
+        return Ciphertext(key=self.public, parts=sample.parts, _seed=sample.seed, **known)
 
     def decrypt(self, x: Ciphertext) -> Any:
         """The values, in the shape that was encrypted, and real unless a complex one took part.
 
         Their errors depend on the secret, so do not show them to whoever holds the ciphertext.
         """
-        if not isinstance(x, Ciphertext):
-            raise InputError(f"Expected a CKKS ciphertext, not a {type(x).__name__}.")
-        self.public.require_same(x.key)
+        self._require_own(x, Ciphertext)
         phase = self._secret.phase(x.basis, x.parts)
         if not has_values(phase):
             return placeholder(x.shape, float if x.is_real else complex)
         coefficients = encoder.to_floats(x.basis, phase)
-        margin = 0 if x.estimate.declared else _WRAP_MARGIN_BITS
+        margin = 0 if x._estimate.declared else _WRAP_MARGIN_BITS
         limit = min(x.basis.product >> margin + 1, x.scale << 800)
         if encoder.magnitude(coefficients) > limit:
             raise NoiseError(
@@ -229,11 +224,11 @@ class SecretKey(_Key):
                 "more base_bits or levels."
             )
         values = encoder.decode(coefficients / x.scale)
-        if encoder.magnitude(values) > 1.01 * x.estimate.bound + 64 * x.estimated_error:
+        if encoder.magnitude(values) > 1.01 * x._estimate.bound + 64 * x._estimate.error:
             raise NoiseError(
                 f"A value has left the range that was declared, or that a bootstrap took for "
-                f"granted: it should be at most {x.estimate.bound:.3g}. So the result is not to be "
-                "trusted. Give a true bound, as in x.bootstrap(bound=...)."
+                f"granted: it should be at most {x._estimate.bound:.3g}. So the result is not to "
+                "be trusted. Give a true bound, as in x.bootstrap(bound=...)."
             )
         largest = encoder.magnitude(values)
         values = (values.real if x.is_real else values)[: math.prod(x.shape)]
@@ -256,6 +251,8 @@ class SecretKey(_Key):
 
 @dataclass(frozen=True)
 class Keys:
+    """What `keygen` makes. Give `public` to whoever computes."""
+
     secret: SecretKey
     public: PublicKey
 
@@ -264,13 +261,13 @@ def _substitution_levels(
     parameters: Parameters, circuit: Circuit | None, rotations: Iterable[int], conjugate: bool
 ) -> dict[int, int]:
     """The exponents that need a key, each with the highest level that its key must serve."""
-    degree, conjugation = parameters.degree, encoder.conjugation_exponent(parameters.degree)
-    steps = [(parameters.levels, integer("A rotation", k)) for k in rotations]
-    steps += [(level, k) for k, level in circuit.rotations().items()] if circuit else []
-    levels = {encoder.rotation_exponent(degree, k): level for level, k in sorted(steps)}
-    if conjugate or circuit:
-        levels[conjugation] = parameters.levels + (EVAL_MOD_LEVELS if circuit else 0)
-    return {exponent: level for exponent, level in sorted(levels.items()) if exponent != 1}
+    degree = parameters.degree
+    exponents = {encoder.rotation_exponent(degree, integer("A rotation", k)) for k in rotations}
+    exponents |= {encoder.conjugation_exponent(degree)} if conjugate else set()
+    levels = circuit.substitution_levels() if circuit else {}
+    for exponent in exponents - {1}:
+        levels[exponent] = max(parameters.levels, levels.get(exponent, 0))
+    return dict(sorted(levels.items()))
 
 
 def keygen(
@@ -290,7 +287,7 @@ def keygen(
     randomness = Randomness(Parameters, parameters, "n16384", seed)
     if not isinstance(rotations, Iterable):
         raise ParameterError(f"rotations must be a list of steps, not {rotations!r}.")
-    degree, whole, special = parameters.degree, parameters.key_basis, parameters.special_moduli
+    degree, whole, special = parameters.degree, parameters._key_basis, parameters.special_moduli
     circuit = Circuit(parameters) if parameters.bootstrapping else None
     levels = _substitution_levels(parameters, circuit, rotations, conjugate)
     root = randomness.root
@@ -300,7 +297,7 @@ def keygen(
     def switching_key(source: Secret, target: Secret, level: int, *label: str | int) -> Samples:
         stream = root.derive(*label, level)
         return target.switching_key(
-            source, *parameters.key_extent(level), math.prod(special), stream
+            source, *parameters._key_extent(level), math.prod(special), stream
         )
 
     substitutions, bootstrapper = {}, None
@@ -316,14 +313,14 @@ def keygen(
         to_sparse = sparse.switching_key(
             secret, gadget.digits, gadget.extended, special[-1], root.derive("to sparse")
         )
-        from_sparse = switching_key(sparse, secret, parameters.top, "from sparse")
+        from_sparse = switching_key(sparse, secret, parameters._top, "from sparse")
         bootstrapper = Bootstrapper(circuit, to_sparse, from_sparse)
-    extended = parameters.at(parameters.levels).gadget.extended
+    extended = parameters._at(parameters.levels).gadget.extended
     zero = np.zeros((len(extended), degree), np.uint32)
     public = PublicKey(
         parameters,
         secret.encrypt(extended, zero, root.derive("public key")).seeded,
-        switching_key(secret.squared(), secret, parameters.top, "relinearisation"),
+        switching_key(secret.squared(), secret, parameters._top, "relinearisation"),
         substitutions,
         bootstrapper,
         randomness.source("public encryption"),

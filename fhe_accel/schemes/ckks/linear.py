@@ -60,7 +60,7 @@ class LinearTransform:
         count = parameters.slots
         entries = _entries(matrix, count)
         self.parameters, self.shape = parameters, entries.shape
-        self.is_real = not np.iscomplexobj(entries.data)
+        self._is_real = not np.iscomplexobj(entries.data)
         rows, sizes = entries.row.astype(np.int64), np.abs(entries.data)
         self._gain = float(np.bincount(rows, sizes, 1).max())
         self._error_gain = math.sqrt(np.bincount(rows, sizes**2, 1).max())
@@ -96,10 +96,11 @@ class LinearTransform:
 
     @property
     def rotations(self) -> list[int]:
+        """The steps to give `keygen`."""
         steps = {step for side in self._horner() for _, step in side} | set(self._babies)
         return sorted(steps - {0})
 
-    def encoded(self, level: int, giant: int) -> tuple[slice, Array]:
+    def _encoded(self, level: int, giant: int) -> tuple[slice, Array]:
         """The baby steps that a giant step takes, and their diagonals as plaintexts."""
         name = level, giant, kernels.active_backend().is_dry
         if self._kept is not None and name in self._kept:
@@ -109,8 +110,8 @@ class LinearTransform:
         used = np.flatnonzero(counts).tolist() or [0]
         babies = slice(used[0], used[-1] + 1)
         values = self._table[first + babies.start : first + babies.stop].toarray()
-        basis = self.parameters.at(level).gadget.extended
-        result = babies, encoder.encode(basis, values, self.parameters.factor_scale(level))
+        basis = self.parameters._at(level).gadget.extended
+        result = babies, encoder.encode(basis, values, self.parameters._factor_scale(level))
         if self._kept is not None:
             self._kept[name] = result
         return result
@@ -118,48 +119,48 @@ class LinearTransform:
     def __matmul__(self, x: Ciphertext) -> Ciphertext:
         if not isinstance(x, Ciphertext):
             raise InputError(f"Expected a CKKS ciphertext, not a {type(x).__name__}.")
-        self.parameters.require_equal(x.parameters)
+        self.parameters._require_equal(x.parameters)
         if math.prod(x.shape) != self.shape[1]:
             raise MismatchError(
                 f"A matrix of shape {self.shape} cannot multiply a ciphertext of shape {x.shape}."
             )
-        x.require_levels("A linear transform", 1)
-        x.key.require_rotations(self.rotations, x.level)
+        x._require_levels("A linear transform", 1)
+        x.key._require_rotations(self.rotations, x.level)
         parameters, level = self.parameters, x.level
         encoding = math.sqrt(self.diagonals * parameters.degree / 12) / x.scale
-        error = math.hypot(x.estimated_error, parameters.switching_error(level)) * self._error_gain
+        error = math.hypot(x._estimate.error, parameters._switching_error(level)) * self._error_gain
         estimate = Estimate(
-            bound=self._gain and self._gain * x.estimate.bound,
-            declared=x.estimate.declared,
-            error=error + encoding * x.estimate.magnitude,
+            bound=self._gain and self._gain * x._estimate.bound,
+            declared=x._estimate.declared,
+            error=error + encoding * x._estimate.magnitude,
         )
-        return x.derived(
+        return x._derived(
             "A linear transform",
-            parts=self.applied(x),
+            parts=self._applied(x),
             level=level - 1,
             shape=self.shape[:1],
-            is_real=x.is_real and self.is_real,
-            estimate=estimate.with_error(parameters.rounding_error(level - 1)),
+            is_real=x.is_real and self._is_real,
+            _estimate=estimate.with_error(parameters._rounding_error(level - 1)),
         )
 
-    def applied(self, x: Ciphertext) -> Array:
+    def _applied(self, x: Ciphertext) -> Array:
         """The parts of the product, one level down. It checks nothing."""
-        gadget, below = self.parameters.at(x.level).gadget, self.parameters.at(x.level - 1)
+        gadget, below = self.parameters._at(x.level).gadget, self.parameters._at(x.level - 1)
         extended = gadget.extended
         rotated = kernels.active_backend().stack(
-            x.raised_rotations(self._babies), len(self._babies)
+            x._raised_rotations(self._babies), len(self._babies)
         )
         sides = []
         for side in self._horner():
             total = rotated[0, :0]
             for giant, step in side:
-                babies, diagonals = self.encoded(x.level, giant)
+                babies, diagonals = self._encoded(x.level, giant)
                 total = slots.inner_product(extended, diagonals, rotated[babies], total)
                 if step:
                     digits = slots.mod_up(
                         gadget, slots.rescale(extended, gadget.basis, total[1], 1)
                     )
-                    key = x.key.rotation_key(step, x.level)
+                    key = x.key._rotation_key(step, x.level)
                     total = slots.inner_product(extended, digits, key, total[:1])
                     exponent = encoder.rotation_exponent(self.parameters.degree, step)
                     total = slots.permute(extended, total, exponent)

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from fractions import Fraction
-from functools import cache
+from functools import cache, cached_property
 from typing import Any, NamedTuple
 
 from ...container import Reader
@@ -15,7 +15,7 @@ from ...numbers import integer
 from ...ring.ring import checked_degree
 from ...ring.sampling import ERROR_VARIANCE, TERNARY_VARIANCE
 from ...ring.security import GUIDELINES_2024, Security
-from ..common import StoredParameters
+from ..common import KeySizes, StoredParameters, polynomial_bytes
 from .chain import LIMB_BITS, Chain, Scarcity, split_digits
 
 MAX_LEVELS = 60
@@ -35,16 +35,6 @@ SPARSE_WEIGHT, _SPARSE_DEGREE = 32, 65536
 #: P is this many bits above the largest digit, which keeps a switch's noise near one rounding's.
 _SPECIAL_MARGIN_BITS = 4
 _FEWEST_DIGITS = 4
-
-
-class KeySizes(NamedTuple):
-    """Bytes as stored, headers aside. In memory a switching key is a little over twice as large."""
-
-    secret: int
-    public: int
-    relinearisation: int
-    rotation: int
-    ciphertext: int
 
 
 class Level(NamedTuple):
@@ -132,8 +122,8 @@ class Parameters(StoredParameters):
     special_moduli: tuple[int, ...] = field(repr=False)
     allow_insecure: bool = field(compare=False)
     #: The primes of a switching key, so ordered that each level takes one run of them.
-    key_basis: Basis = field(compare=False, repr=False)
-    key_digits: tuple[Basis, ...] = field(compare=False, repr=False)
+    _key_basis: Basis = field(compare=False, repr=False)
+    _key_digits: tuple[Basis, ...] = field(compare=False, repr=False)
     _levels: Mapping[int, Level] = field(compare=False, repr=False)
     _asked_digits: int | None = field(compare=False, repr=False)
 
@@ -172,11 +162,11 @@ class Parameters(StoredParameters):
             moduli=tuple(primes),
             special_moduli=tuple(special),
             allow_insecure=allow_insecure,
-            key_basis=Basis((*chain.spare, *special, *chain.primes)),
-            key_digits=runs,
+            _key_basis=Basis((*chain.spare, *special, *chain.primes)),
+            _key_digits=runs,
             _asked_digits=digits,
         )
-        vars(self)["_levels"] = dict(enumerate(self._lay_out(chain), self.bottom))
+        vars(self)["_levels"] = dict(enumerate(self._lay_out(chain), self._bottom))
         self.security.require(allow_insecure)
         if bootstrapping and degree != _SPARSE_DEGREE and not allow_insecure:
             raise ParameterError(
@@ -191,13 +181,16 @@ class Parameters(StoredParameters):
             start = 0 if step.has_spare else spare
             basis = Basis(self.moduli[start : spare + step.limbs])
             limbs = slice(start, spare + len(self.special_moduli) + step.limbs)
-            runs = [tuple(q for q in digit if q in basis.moduli) for digit in self.key_digits]
+            runs = [tuple(q for q in digit if q in basis.moduli) for digit in self._key_digits]
             used = [number for number, run in enumerate(runs) if run]
-            gadget = HybridGadget(basis, self.key_basis[limbs], tuple(Basis(runs[d]) for d in used))
+            gadget = HybridGadget(
+                basis, self._key_basis[limbs], tuple(Basis(runs[d]) for d in used)
+            )
             yield Level(gadget, step.scale, slice(used[0], used[-1] + 1), limbs)
 
     @property
     def slots(self) -> int:
+        """The values in one ciphertext."""
         return self.degree // 2
 
     @property
@@ -206,86 +199,89 @@ class Parameters(StoredParameters):
         return self.levels
 
     @property
-    def bottom(self) -> int:
+    def _bottom(self) -> int:
         """The lowest level. Only bootstrapping goes below 0, or above `levels`."""
         return -SLOT_TO_COEFF_LEVELS * self.bootstrapping
 
     @property
-    def top(self) -> int:
+    def _top(self) -> int:
         return self.levels + (EVAL_MOD_LEVELS + COEFF_TO_SLOT_LEVELS) * self.bootstrapping
 
-    def at(self, level: int) -> Level:
+    def _at(self, level: int) -> Level:
         return self._levels[level]
 
-    def modulus_ratio(self, level: int) -> Fraction:
+    def _modulus_ratio(self, level: int) -> Fraction:
         """What a rescale from this level divides by."""
-        return Fraction(self.at(level).basis.product, self.at(level - 1).basis.product)
+        return Fraction(self._at(level).basis.product, self._at(level - 1).basis.product)
 
-    def factor_scale(self, level: int, scale: int | None = None) -> Fraction:
+    def _factor_scale(self, level: int, scale: int | None = None) -> Fraction:
         """The scale of a plain factor that takes a ciphertext to the scale of the level below."""
         return (
-            self.at(level - 1).scale * self.modulus_ratio(level) / (scale or self.at(level).scale)
+            self._at(level - 1).scale
+            * self._modulus_ratio(level)
+            / (scale or self._at(level).scale)
         )
 
     @property
     def security(self) -> Security:
         """The margin to the security table, and its source."""
-        return Security.of(self.degree, self.key_basis.product)
+        return Security.of(self.degree, self._key_basis.product)
 
-    def rounding_error(self, level: int) -> float:
+    def _rounding_error(self, level: int) -> float:
         """The deviation that rounding both parts adds to a slot."""
         variance = self.degree * (1 + self.degree * TERNARY_VARIANCE) / 12
-        return math.sqrt(variance) / self.at(level).scale
+        return math.sqrt(variance) / self._at(level).scale
 
-    def switching_error(self, level: int) -> float:
+    def _switching_error(self, level: int) -> float:
         """The deviation that a key switch adds to a slot."""
-        special, here = math.prod(self.special_moduli), self.at(level)
+        special, here = math.prod(self.special_moduli), self._at(level)
         digits = sum(len(digit) * (digit.product / special) ** 2 for digit in here.gadget.digits)
         error = self.degree * math.sqrt(digits * ERROR_VARIANCE / 12) / here.scale
-        return math.hypot(error, self.rounding_error(level))
+        return math.hypot(error, self._rounding_error(level))
 
     @property
     def precision_bits(self) -> float:
         """The predicted bits after the point that a fresh public-key ciphertext has right."""
-        return -math.log2(self.rounding_error(self.levels))
+        return -math.log2(self._rounding_error(self.levels))
 
     @property
     def failure_log2(self) -> float:
         """No step fails by chance: bootstrapping covers every value that ModRaise can give."""
         return -math.inf
 
-    @property
+    @cached_property
     def key_sizes(self) -> KeySizes:
-        def polynomial(basis: Basis) -> int:
-            return sum(q.bit_length() for q in basis) * self.degree // 8
+        """The stored bytes of each key, and of a ciphertext."""
+        from .bootstrapping import Circuit  # It is built on this class.
 
-        def switching(level: int) -> int:
-            digits, basis = self.key_extent(level)
-            return len(digits) * polynomial(basis)
-
-        fresh = self.at(self.levels)
+        fresh = self._at(self.levels)
         return KeySizes(
             secret=self.degree // 4,
-            public=polynomial(fresh.gadget.extended),
-            relinearisation=switching(self.top),
-            rotation=switching(self.levels),
-            ciphertext=2 * polynomial(fresh.basis),
+            encryption=polynomial_bytes(fresh.gadget.extended, self.degree),
+            relinearisation=self._switching_bytes(self._top),
+            rotation=self._switching_bytes(self.levels),
+            bootstrapping=Circuit(self).key_bytes() if self.bootstrapping else 0,
+            ciphertext=2 * polynomial_bytes(fresh.basis, self.degree),
         )
 
-    def key_extent(self, level: int) -> tuple[tuple[Basis, ...], Basis]:
+    def _switching_bytes(self, level: int) -> int:
+        digits, basis = self._key_extent(level)
+        return len(digits) * polynomial_bytes(basis, self.degree)
+
+    def _key_extent(self, level: int) -> tuple[tuple[Basis, ...], Basis]:
         """The digits and primes of a switching key that serves this level and all below it."""
-        here = self.at(level)
-        return self.key_digits[: here.key_digits.stop], self.key_basis[: here.key_limbs.stop]
+        here = self._at(level)
+        return self._key_digits[: here.key_digits.stop], self._key_basis[: here.key_limbs.stop]
 
     def _defining(self) -> dict[str, Any]:
         names = "degree", "levels", "scale_bits", "base_bits", "bootstrapping", "digits"
         return {name: getattr(self, name) for name in (*names, "moduli", "special_moduli")}
 
-    def fields(self) -> dict[str, Any]:
+    def _fields(self) -> dict[str, Any]:
         return {**self._defining(), "asked_digits": self._asked_digits or 0}
 
     @classmethod
-    def read(cls, reader: Reader, *, allow_insecure: bool) -> "Parameters":
+    def _read(cls, reader: Reader, *, allow_insecure: bool) -> "Parameters":
         parameters = cls(
             degree=reader.field("degree", int),
             levels=reader.field("levels", int),

@@ -14,6 +14,7 @@ from ...kernels.rotation import accumulate_ap, accumulate_ginx
 from ...ring.sampling import Stream
 from ...ring.values import small_to_residues
 from .. import rlwe
+from ..operands import flat_rows
 from ..rlwe import rgsw
 from ..rlwe.lwe import LweSecret, SeededLwe, add_constant
 from .parameters import Parameters
@@ -24,11 +25,11 @@ _BATCH = 96
 
 def _key_messages(parameters: Parameters, coordinate: Array) -> Array:
     """The polynomials that the RGSW ciphertexts of one coordinate s_i encrypt."""
-    basis, degree = parameters.lattice.basis, parameters.degree
+    basis, degree = parameters._lattice.basis, parameters.degree
     one = np.eye(1, degree, dtype=np.int8)
     if parameters.accumulator == "ginx":
         return small_to_residues(basis, one * (coordinate == np.array([[1], [-1]])))
-    _, places, radix = parameters.accumulation_shape
+    _, places, radix = parameters._accumulation_shape
     values = np.outer(radix ** np.arange(places), np.arange(radix))
     exponents = values * (2 * degree // parameters.modulus) * coordinate
     return multiply_monomial(basis, one.astype(basis.dtype), exponents)
@@ -48,14 +49,14 @@ class BootstrappingKey:
     ) -> "BootstrappingKey":
         def piece(place: slice) -> rlwe.Seeded:
             messages = _key_messages(parameters, secret.coefficients[place])
-            return rgsw.encrypt(ring, parameters.gadget, messages, stream.derive(place.start))
+            return rgsw.encrypt(ring, parameters._gadget, messages, stream.derive(place.start))
 
         coordinates = progress.slices("Making the bootstrapping key", parameters.dimension, 1)
         accumulation = rlwe.SeededStack.of(parameters.dimension, map(piece, coordinates))
         switching = secret.switching_key(
             LweSecret(ring.coefficients),
-            parameters.switching_gadget,
-            parameters.switching_shape[2],
+            parameters._switching_gadget,
+            parameters._switching_shape[2],
             stream.derive("switching"),
         )
         return cls(parameters, accumulation, switching)
@@ -64,8 +65,8 @@ class BootstrappingKey:
         """RLWE ciphertexts whose constant term is Q/8 for a phase in (0, q/2], and else -Q/8."""
         parameters = self.parameters
         kernel = accumulate_ginx if parameters.accumulator == "ginx" else accumulate_ap
-        amplitude = -(parameters.lattice.basis.product // 8)
-        return kernel(parameters.gadget, x, self.accumulation.parts, parameters.modulus, amplitude)
+        amplitude = -(parameters._lattice.basis.product // 8)
+        return kernel(parameters._gadget, x, self.accumulation.parts, parameters.modulus, amplitude)
 
     def switch(self, x: Array) -> Array:
         """From LWE under z modulo Q, to LWE under s modulo q.
@@ -74,16 +75,16 @@ class BootstrappingKey:
         which a dimension as small as n needs to be secure.
         """
         parameters = self.parameters
-        ring, gadget = parameters.lattice.basis, parameters.switching_gadget
+        ring, gadget = parameters._lattice.basis, parameters._switching_gadget
         if gadget.basis != ring:
             x = round_to_modulus(ring, gadget.basis, x)
-        key = self.switching.parts.reshape(*parameters.switching_shape, 1, -1)
-        return round_to_modulus(gadget.basis, parameters.basis, lwe_key_switch(gadget, x, key))
+        key = self.switching.parts.reshape(*parameters._switching_shape, 1, -1)
+        return round_to_modulus(gadget.basis, parameters._basis, lwe_key_switch(gadget, x, key))
 
     def bootstrap(self, x: Array) -> Array:
         """Fresh encryptions of whether each phase is in (0, q/2]."""
-        gadget, ring = self.parameters.gadget, self.parameters.lattice.basis
-        rows = x.reshape(math.prod(x.shape[:-2]), *x.shape[-2:])
+        gadget, ring = self.parameters._gadget, self.parameters._lattice.basis
+        rows = flat_rows(x)
         results = [rows[:0]]
         for batch in progress.slices("Bootstrapping", len(rows), _BATCH):
             signs = extract_sample(ring, gadget.to_coefficients(self.accumulate(rows[batch])))
@@ -95,9 +96,9 @@ class BootstrappingKey:
 
     @classmethod
     def read(cls, reader: Reader, parameters: Parameters) -> "BootstrappingKey":
-        rows = (*parameters.accumulation_shape, 2 * len(parameters.gadget))
-        ring, degree = parameters.lattice.basis, parameters.degree
-        basis, entries = parameters.switching_gadget.basis, math.prod(parameters.switching_shape)
+        rows = (*parameters._accumulation_shape, 2 * len(parameters._gadget))
+        ring, degree = parameters._lattice.basis, parameters.degree
+        basis, entries = parameters._switching_gadget.basis, math.prod(parameters._switching_shape)
         return cls(
             parameters,
             rlwe.SeededStack.read(reader, "accumulation", ring, rows, degree),

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Self
 
@@ -10,10 +10,11 @@ import numpy as np
 
 from ... import kernels
 from ...container import Reader, Writer
-from ...errors import InputError, MismatchError
+from ...errors import InputError
 from ...kernels import Array
 from ...ring.values import first_outside, integer_array
 from ..common import StoredCiphertext, sixteenths
+from ..operands import Indexed, broadcast_shape, flat_rows, stackable
 from ..rlwe.lwe import add_constant
 from .parameters import Parameters
 
@@ -41,25 +42,23 @@ def checked_bits(values: Any) -> Array:
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class Ciphertext(StoredCiphertext["PublicKey"]):
+class Ciphertext(StoredCiphertext["PublicKey"], Indexed):
     """An encrypted bit, or an array of them. No operation changes its operands.
 
     `&`, `|`, `^`, `nand`, `nor` and `xnor` take another ciphertext or plain bits, and broadcast as
     in NumPy. Each costs one bootstrap a bit. `~` and indexing are free.
     """
 
-    KIND, PARAMETERS = "FHEW ciphertext", Parameters
+    _KIND, _PARAMETERS = "FHEW ciphertext", Parameters
 
     key: PublicKey
     #: `[*shape, 1 limb, 1 + n]`: bodies and masks modulo q.
-    parts: Array
+    _parts: Array
     #: The predicted variance of each phase's error.
     noise_variance: float
 
-    __array_ufunc__ = None  # So `array & ciphertext` comes here, not to NumPy.
-
     def __post_init__(self) -> None:
-        self.parts.setflags(write=False)
+        self._parts.setflags(write=False)
 
     @property
     def parameters(self) -> Parameters:
@@ -67,7 +66,7 @@ class Ciphertext(StoredCiphertext["PublicKey"]):
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return self.parts.shape[:-2]
+        return self._parts.shape[:-2]
 
     def __repr__(self) -> str:
         return f"<FHEW ciphertext of shape {self.shape}: dimension {self.parameters.dimension}>"
@@ -75,47 +74,34 @@ class Ciphertext(StoredCiphertext["PublicKey"]):
     def __bool__(self) -> bool:
         raise InputError("A ciphertext has no truth value. Use &, | and ~, or decrypt it first.")
 
-    def __len__(self) -> int:
-        if not self.shape:
-            raise TypeError("A single encrypted bit has no length.")
-        return self.shape[0]
-
-    def __iter__(self) -> Iterator[Ciphertext]:
-        return (self[place] for place in range(len(self)))
-
-    def __getitem__(self, index: Any) -> Ciphertext:
-        rows = self.parts.reshape(-1, *self.parts.shape[-2:])
-        chosen = np.asarray(np.arange(len(rows)).reshape(self.shape)[index])
-        return replace(self, parts=rows.take(chosen, axis=0))
+    def _take(self, places: Array) -> Self:
+        return replace(self, _parts=flat_rows(self._parts).take(places, axis=0))
 
     def coefficients(self) -> Array:
         """`[*shape, 1 + n]`: the body b and then the mask a, whose phase is b + <a, s> mod q."""
-        return self.parts[..., 0, :]
+        return self._parts[..., 0, :]
 
     def _operand(self, other: Any) -> Array:
         """Another ciphertext's parts, or plain bits as noiseless ones."""
         if isinstance(other, Ciphertext):
-            self.key.require_same(other.key)
-            return other.parts
+            self.key._require_same(other.key)
+            return other._parts
         bits = checked_bits(other).astype(np.uint32)[..., np.newaxis, np.newaxis]
         return (
-            bits * np.eye(1, self.parts.shape[-1], dtype=np.uint32) * (self.parameters.modulus // 4)
+            bits
+            * np.eye(1, self._parts.shape[-1], dtype=np.uint32)
+            * (self.parameters.modulus // 4)
         )
 
     def _gate(self, name: str, other: Any) -> Ciphertext:
-        basis, operand = self.parameters.basis, self._operand(other)
-        try:
-            np.broadcast_shapes(self.shape, operand.shape[:-2])
-        except ValueError:
-            raise MismatchError(
-                f"The shapes {self.shape} and {operand.shape[:-2]} do not broadcast."
-            ) from None
+        basis, operand = self.parameters._basis, self._operand(other)
+        broadcast_shape(self.shape, operand.shape[:-2])
         weight, eighths = GATES[name]
-        total = kernels.scale(basis, kernels.add(basis, self.parts, operand), (weight,), (0,))
-        parts = self.key.bootstrapping.bootstrap(
+        total = kernels.scale(basis, kernels.add(basis, self._parts, operand), (weight,), (0,))
+        parts = self.key._bootstrapping.bootstrap(
             add_constant(basis, total, eighths * basis.product // 8)
         )
-        return replace(self, parts=parts, noise_variance=self.parameters.noise_variance)
+        return replace(self, _parts=parts, noise_variance=self.parameters.noise_variance)
 
     def __and__(self, other: Any) -> Ciphertext:
         return self._gate("and", other)
@@ -139,30 +125,26 @@ class Ciphertext(StoredCiphertext["PublicKey"]):
 
     def __invert__(self) -> Ciphertext:
         return replace(
-            self, parts=kernels.subtract(self.parameters.basis, self._operand(1), self.parts)
+            self, _parts=kernels.subtract(self.parameters._basis, self._operand(1), self._parts)
         )
 
     def _write(self, writer: Writer) -> Writer:
         writer.fields["variance_sixteenths"] = sixteenths(self.noise_variance)
-        return writer.put_residues("parts", self.parameters.basis.moduli, self.parts)
+        return writer.put_residues("parts", self.parameters._basis.moduli, self._parts)
 
     @classmethod
     def _read(cls, reader: Reader, key: PublicKey, shape: tuple[int, ...]) -> Self:
         parameters = key.parameters
         parts = reader.get_residues("parts", (parameters.modulus,), shape, parameters.dimension + 1)
         variance = 2 ** (reader.integer("variance_sixteenths", -6000, 6000) / 16)
-        return cls(key=key, parts=parts, noise_variance=variance)
+        return cls(key=key, _parts=parts, noise_variance=variance)
 
 
 def stack(ciphertexts: Iterable[Ciphertext]) -> Ciphertext:
     """Ciphertexts of one shape as one array, along a new first axis."""
-    members = list(ciphertexts)
-    if not members or not all(isinstance(member, Ciphertext) for member in members):
-        raise InputError("stack takes one or more FHEW ciphertexts.")
-    if len(shapes := {member.shape for member in members}) > 1:
-        raise MismatchError(f"Ciphertexts of the shapes {sorted(shapes)} cannot be stacked.")
+    members = stackable(Ciphertext, ciphertexts)
     return replace(
         members[0],
-        parts=np.stack([members[0]._operand(member) for member in members]),
+        _parts=np.stack([member._parts for member in members]),
         noise_variance=max(member.noise_variance for member in members),
     )

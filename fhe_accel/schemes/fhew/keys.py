@@ -15,7 +15,7 @@ from ...kernels.placeholder import has_values
 from ...ring.sampling import ERROR_VARIANCE, Source
 from ...ring.values import first_outside, integer_array, small_to_residues
 from .. import rlwe
-from ..common import PublicIdentity, Randomness, StoredKey, require_memory
+from ..common import PublicIdentity, Randomness, StoredKey, StoredSecret, require_memory
 from ..rlwe.lwe import LweSecret
 from .bootstrapping import BootstrappingKey
 from .ciphertext import Ciphertext, checked_bits
@@ -30,13 +30,13 @@ def _quarters(basis: Basis, bits: Array) -> Array:
 class PublicKey(StoredKey[Parameters], PublicIdentity):
     """Encrypts, and holds the key that gates need. It cannot decrypt."""
 
-    KIND, PARAMETERS = "FHEW public key", Parameters
+    _KIND, _PARAMETERS = "FHEW public key", Parameters
 
     def __init__(
         self, encryption: rlwe.Seeded, bootstrapping: BootstrappingKey, source: Source | None = None
     ) -> None:
         self.parameters = bootstrapping.parameters
-        self.bootstrapping = bootstrapping
+        self._bootstrapping = bootstrapping
         self._encryption = encryption
         self._source = source or Source()
 
@@ -46,7 +46,7 @@ class PublicKey(StoredKey[Parameters], PublicIdentity):
     def encrypt(self, values: Any) -> Ciphertext:
         """Encrypt a bit or an array of bits: in the ring, and then as a bootstrap ends."""
         parameters, bits = self.parameters, checked_bits(values)
-        ring, degree, flat = parameters.lattice.basis, parameters.degree, bits.reshape(-1)
+        ring, degree, flat = parameters._lattice.basis, parameters.degree, bits.reshape(-1)
         results = [np.empty((0, 1, parameters.dimension + 1), np.uint32)]
         for start in range(0, len(flat), degree):
             chunk = flat[start : start + degree]
@@ -54,10 +54,10 @@ class PublicKey(StoredKey[Parameters], PublicIdentity):
             zero = rlwe.encrypt_zero(self._encryption, self._source.fresh())
             packed = rlwe.add_to_body(ring, zero, _quarters(ring, message))
             each = multiply_monomial(ring, packed, -np.arange(len(chunk))[:, np.newaxis])
-            results.append(self.bootstrapping.switch(extract_sample(ring, each)))
+            results.append(self._bootstrapping.switch(extract_sample(ring, each)))
         return Ciphertext(
             key=self,
-            parts=np.concatenate(results).reshape(*bits.shape, 1, parameters.dimension + 1),
+            _parts=np.concatenate(results).reshape(*bits.shape, 1, parameters.dimension + 1),
             noise_variance=parameters.noise.key_switch + parameters.noise.modulus_switch,
         )
 
@@ -69,32 +69,30 @@ class PublicKey(StoredKey[Parameters], PublicIdentity):
         if outside := first_outside(words, 0, parameters.modulus - 1):
             raise InputError(f"The word {outside[1]} is outside 0 to {parameters.modulus - 1}.")
         parts = words.astype(np.uint32)[..., np.newaxis, :]
-        return Ciphertext(key=self, parts=parts, noise_variance=parameters.noise_variance)
+        return Ciphertext(key=self, _parts=parts, noise_variance=parameters.noise_variance)
 
     def _write(self, writer: Writer) -> Writer:
-        return self.bootstrapping.write(self._encryption.write(writer, "encryption"))
+        return self._bootstrapping.write(self._encryption.write(writer, "encryption"))
 
     @classmethod
     def _read(cls, reader: Reader, parameters: Parameters) -> Self:
         _require_memory(parameters)
-        ring = parameters.lattice.basis
+        ring = parameters._lattice.basis
         encryption = rlwe.Seeded.read(reader, "encryption", ring, (), parameters.degree)
         return cls(encryption, BootstrappingKey.read(reader, parameters))
 
 
-class SecretKey(StoredKey[Parameters]):
+class SecretKey(StoredSecret[Parameters]):
     """Decrypts, and encrypts faster and with less noise. It carries `public`."""
 
-    KIND, PARAMETERS, IS_SECRET = "FHEW secret key", Parameters, True
+    _KIND, _PARAMETERS = "FHEW secret key", Parameters
+    public: PublicKey
 
     def __init__(self, secret: LweSecret, public: PublicKey, source: Source | None = None) -> None:
         self.parameters = public.parameters
         self.public = public
         self._secret = secret
         self._source = source or Source()
-
-    def __repr__(self) -> str:
-        return f"<FHEW secret key of public key {self.public.identity}>"
 
     def coefficients(self) -> Array:
         """The secret vector, in -1, 0 and 1."""
@@ -103,23 +101,21 @@ class SecretKey(StoredKey[Parameters]):
     def encrypt(self, values: Any) -> Ciphertext:
         """As `PublicKey.encrypt`. It encrypts at the key switch's modulus, as q may be tiny."""
         parameters, bits = self.parameters, checked_bits(values)
-        basis, messages = parameters.switching_gadget.basis, bits.reshape(-1)
+        basis, messages = parameters._switching_gadget.basis, bits.reshape(-1)
         seeded = self._secret.encrypt(basis, _quarters(basis, messages), self._source.fresh())
-        parts = round_to_modulus(basis, parameters.basis, seeded.parts)
+        parts = round_to_modulus(basis, parameters._basis, seeded.parts)
         error = ERROR_VARIANCE * (parameters.modulus / basis.product) ** 2
         return Ciphertext(
             key=self.public,
-            parts=parts.reshape(*bits.shape, *parts.shape[1:]),
+            _parts=parts.reshape(*bits.shape, *parts.shape[1:]),
             noise_variance=error + parameters.noise.modulus_switch,
         )
 
     def _decoded(self, x: Ciphertext) -> tuple[Array, Array]:
         """The nearest multiple of q/4 to each phase, and the error. The paper floors instead."""
-        if not isinstance(x, Ciphertext):
-            raise InputError(f"Expected an FHEW ciphertext, not a {type(x).__name__}.")
-        self.public.require_same(x.key)
+        self._require_own(x, Ciphertext)
         q = self.parameters.modulus
-        raised = self._secret.phase(self.parameters.basis, x.parts).astype(np.int64) + q // 8
+        raised = self._secret.phase(self.parameters._basis, x._parts).astype(np.int64) + q // 8
         return raised % q // (q // 4), raised % (q // 4) - q // 8
 
     def decrypt(self, x: Ciphertext) -> Any:
@@ -147,12 +143,14 @@ class SecretKey(StoredKey[Parameters]):
 
 @dataclass(frozen=True)
 class Keys:
+    """What `keygen` makes. Give `public` to whoever computes."""
+
     secret: SecretKey
     public: PublicKey
 
 
 def _require_memory(parameters: Parameters) -> None:
-    require_memory(parameters.key_sizes.in_memory, 'Use a smaller radix, or accumulator="ginx".')
+    require_memory(parameters._memory_bytes, 'Use a smaller radix, or accumulator="ginx".')
 
 
 def keygen(
@@ -168,7 +166,7 @@ def keygen(
     they are for experiments only. `secret` takes another library's ternary secret vector.
     """
     randomness = Randomness(Parameters, parameters, "std128", seed)
-    parameters.require_secure(allow_insecure or parameters.allow_insecure)
+    parameters._require_secure(allow_insecure or parameters.allow_insecure)
     _require_memory(parameters)
     root = randomness.root
     if secret is None:
@@ -180,7 +178,7 @@ def keygen(
         # The key's identity must differ with the secret, which only enters the other keys.
         root = randomness.root = root.derive(str(secret.tolist()))
     private = LweSecret(secret)
-    ring = rlwe.Secret(parameters.lattice, root.derive("ring").ternary((parameters.degree,)))
+    ring = rlwe.Secret(parameters._lattice, root.derive("ring").ternary((parameters.degree,)))
     public = PublicKey(
         ring.public_key(root.derive("public key")),
         BootstrappingKey.generate(parameters, private, ring, root.derive("bootstrapping")),

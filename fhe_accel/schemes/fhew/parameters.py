@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from functools import cached_property
 from types import MappingProxyType
-from typing import Any, NamedTuple
+from typing import Any
 
 from ...container import Reader
 from ...errors import ParameterError
@@ -15,8 +15,9 @@ from ...numbers import integer, is_power_of_two, ntt_primes
 from ...ring.ring import checked_degree
 from ...ring.sampling import SEED_BYTES
 from ...ring.security import LweSecurity, Security
-from ..common import StoredParameters
+from ..common import KeySizes, StoredParameters, paper_set
 from ..rlwe import Lattice, variance
+from ..rlwe.variance import Noise
 
 ACCUMULATORS = ("ginx", "ap")
 #: Parameters whose gates fail more often than 2 to this power are refused.
@@ -24,25 +25,6 @@ WORST_FAILURE_LOG2 = -30
 _MAX_DIMENSION = 4096
 #: The digits of a key switch that stores its multiples. The key doubles with each bit.
 _MAX_STORED_BITS = 8
-
-
-class KeySizes(NamedTuple):
-    """Bytes as stored, headers aside. `in_memory` is the public key with its masks expanded."""
-
-    secret: int
-    public: int
-    accumulation: int
-    switching: int
-    ciphertext: int
-    in_memory: int
-
-
-class Noise(NamedTuple):
-    """The predicted variance that each step of a bootstrap leaves in a phase modulo q."""
-
-    accumulation: float
-    key_switch: float
-    modulus_switch: float
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -96,42 +78,41 @@ class Parameters(StoredParameters):
             raise ParameterError(f"modulus must be a power of two, not {self.modulus}.")
         if self.accumulator not in ACCUMULATORS:
             raise ParameterError(f"accumulator must be 'ginx' or 'ap', not {self.accumulator!r}.")
-        self.require_secure(self.allow_insecure)
+        self._require_secure(self.allow_insecure)
         if self.failure_log2 > WORST_FAILURE_LOG2:
-            source = max(Noise._fields, key=lambda name: getattr(self.noise, name))
             raise ParameterError(
                 f"A gate would fail with probability 2^{self.failure_log2:.0f}, and the limit is "
-                f"2^{WORST_FAILURE_LOG2}. Most noise comes from the {source.replace('_', ' ')}. "
+                f"2^{WORST_FAILURE_LOG2}. Most noise comes from the {self.noise._main_source()}. "
                 "Use more and smaller digits, or larger moduli."
             )
 
     @cached_property
-    def basis(self) -> Basis:
+    def _basis(self) -> Basis:
         """q, the modulus of a bit."""
         return Basis((self.modulus,))
 
     @cached_property
-    def lattice(self) -> Lattice:
+    def _lattice(self) -> Lattice:
         return Lattice(degree=self.degree, basis=Basis(ntt_primes(self.degree, [self.ring_bits])))
 
     @cached_property
-    def gadget(self) -> Gadget:
-        return Gadget.covering(self.lattice.basis, self.digit_bits, self.digits)
+    def _gadget(self) -> Gadget:
+        return Gadget.covering(self._lattice.basis, self.digit_bits, self.digits)
 
     @cached_property
-    def switching_gadget(self) -> Gadget:
+    def _switching_gadget(self) -> Gadget:
         bits = self.switching_bits
-        basis = self.lattice.basis if bits is None else Basis((1 << bits,))
+        basis = self._lattice.basis if bits is None else Basis((1 << bits,))
         return Gadget.covering(basis, self.switching_digit_bits, self.switching_digits)
 
     @property
-    def switching_shape(self) -> tuple[int, int, int]:
+    def _switching_shape(self) -> tuple[int, int, int]:
         """Coefficients, digits and multiples. Modulo Q there is room to multiply by a digit."""
         multiples = 1 if self.switching_bits is None else 1 << self.switching_digit_bits - 1
-        return self.degree, len(self.switching_gadget), multiples
+        return self.degree, len(self._switching_gadget), multiples
 
     @property
-    def accumulation_shape(self) -> tuple[int, ...]:
+    def _accumulation_shape(self) -> tuple[int, ...]:
         """The RGSW ciphertexts of the key: coordinates by signs, or by places and digits."""
         if self.accumulator == "ginx":
             return self.dimension, 2
@@ -141,17 +122,17 @@ class Parameters(StoredParameters):
     @property
     def products(self) -> int:
         """The external products of one bootstrap."""
-        return math.prod(self.accumulation_shape[:2])
+        return math.prod(self._accumulation_shape[:2])
 
     @property
     def security(self) -> Security | LweSecurity:
         """The instance with the least margin: the ring's, or the key-switching key's."""
-        modulus = self.switching_gadget.basis.product
+        modulus = self._switching_gadget.basis.product
         lwe = LweSecurity(dimension=self.dimension, modulus_bits=math.log2(modulus))
-        ring = self.lattice.security
+        ring = self._lattice.security
         return lwe if lwe.margin_bits <= ring.margin_bits else ring
 
-    def require_secure(self, allow_insecure: bool) -> None:
+    def _require_secure(self, allow_insecure: bool) -> None:
         weakest = self.security
         if allow_insecure or (weakest.is_secure and self.security_bits <= 128):
             return
@@ -169,24 +150,26 @@ class Parameters(StoredParameters):
 
     @cached_property
     def noise(self) -> Noise:
+        """The predicted variance that each step of a bootstrap adds, modulo q."""
+
         def at_q(added: float, basis: Basis) -> float:
             return added * (self.modulus / basis.product) ** 2
 
         # Each of GINX's two keys for a ternary coordinate holds a 1 a third of the time.
         energy = 1 / 3 if self.accumulator == "ginx" else 1
-        product = variance.external_product(self.gadget, self.degree, message_energy=energy)
-        switch = variance.key_switch(self.switching_gadget, self.degree, self.switching_shape[2])
+        product = variance.external_product(self._gadget, self.degree, message_energy=energy)
+        switch = variance.key_switch(self._switching_gadget, self.degree, self._switching_shape[2])
         if self.switching_bits is not None:
             switch += variance.rounding(self.degree)
         return Noise(
-            accumulation=at_q(self.products * product, self.lattice.basis),
-            key_switch=at_q(switch, self.switching_gadget.basis),
+            blind_rotation=at_q(self.products * product, self._lattice.basis),
+            key_switch=at_q(switch, self._switching_gadget.basis),
             modulus_switch=variance.rounding(self.dimension),
         )
 
     @property
     def noise_variance(self) -> float:
-        """Of a gate's result, modulo q."""
+        """The predicted variance of the error in a gate's result, modulo q."""
         return sum(self.noise)
 
     @property
@@ -201,27 +184,38 @@ class Parameters(StoredParameters):
 
     @property
     def key_sizes(self) -> KeySizes:
-        ring, switching = self.lattice.basis, self.switching_gadget.basis
-        words = math.prod(self.accumulation_shape) * 2 * len(self.gadget) * self.degree
-        entries = math.prod(self.switching_shape)
+        """The stored bytes of each key, and of one encrypted bit."""
+        switching_bits = (self._switching_gadget.basis.product - 1).bit_length()
+        accumulation = self._key_words * self.ring_bits // 8 + self.dimension * SEED_BYTES
         return KeySizes(
             secret=self.dimension // 4,
-            public=self.degree * self.ring_bits // 8,
-            accumulation=words * self.ring_bits // 8 + self.dimension * SEED_BYTES,
-            switching=entries * (switching.product - 1).bit_length() // 8,
+            encryption=self.degree * self.ring_bits // 8,
+            bootstrapping=accumulation + math.prod(self._switching_shape) * switching_bits // 8,
             ciphertext=(self.dimension + 1) * (self.modulus - 1).bit_length() // 8,
-            in_memory=2 * words * ring.dtype.itemsize
-            + entries * (self.dimension + 1) * switching.dtype.itemsize,
         )
 
-    def fields(self) -> dict[str, Any]:
+    @property
+    def _key_words(self) -> int:
+        """Of the accumulation key's bodies."""
+        return math.prod(self._accumulation_shape) * 2 * len(self._gadget) * self.degree
+
+    @property
+    def _memory_bytes(self) -> int:
+        """Of the public key, with its masks expanded."""
+        switching = math.prod(self._switching_shape) * (self.dimension + 1)
+        return (
+            2 * self._key_words * self._lattice.basis.dtype.itemsize
+            + switching * self._switching_gadget.basis.dtype.itemsize
+        )
+
+    def _fields(self) -> dict[str, Any]:
         """What a container stores of these parameters. Zero stands for None."""
         return {
             entry.name: getattr(self, entry.name) or 0 for entry in fields(self) if entry.compare
         }
 
     @classmethod
-    def read(cls, reader: Reader, *, allow_insecure: bool) -> "Parameters":
+    def _read(cls, reader: Reader, *, allow_insecure: bool) -> "Parameters":
         names = [entry.name for entry in fields(cls) if entry.compare]
         stored: dict[str, Any] = {
             name: reader.field(name, str if name == "accumulator" else int) or None
@@ -235,7 +229,8 @@ _OPTIONAL = ("digits", "switching_bits", "switching_digits")
 
 def _paper(claim: int, n: int, q: int, degree: int, bits: int, base: int, radix: int) -> Parameters:
     """A row of Table 1. Its B_ks of 25 becomes 32, since our digits are runs of bits."""
-    parameters = Parameters(
+    return paper_set(
+        Parameters,
         dimension=n,
         modulus=q,
         degree=degree,
@@ -248,10 +243,7 @@ def _paper(claim: int, n: int, q: int, degree: int, bits: int, base: int, radix:
         switching_digit_bits=5,
         switching_digits=None,
         security_bits=claim,
-        allow_insecure=True,
     )
-    vars(parameters)["allow_insecure"] = False  # So that keygen asks for permission.
-    return parameters
 
 
 PRESETS: Mapping[str, Parameters] = MappingProxyType(

@@ -6,7 +6,7 @@
 [2, 11, -4]
 """
 
-from .ciphertext import Ciphertext
+from .ciphertext import Ciphertext, stack
 from .keys import Keys, PublicKey, SecretKey, keygen
 from .packing import Packed, pack
 from .parameters import PRESETS, Parameters
@@ -21,4 +21,5 @@ __all__ = [
     "SecretKey",
     "keygen",
     "pack",
+    "stack",
 ]

@@ -1,6 +1,7 @@
 """Arrays of Paillier ciphertexts, and the operations on them."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Self
 
@@ -12,6 +13,7 @@ from ...kernels import Array
 from ...kernels import paillier as kernels
 from ...kernels.wide import from_words, to_words, wide_reduce, words_for
 from ..common import StoredCiphertext
+from ..operands import Indexed, broadcast_shape, flat_rows, stackable
 from . import encoder, linear
 from .encoder import Fixed
 from .parameters import Parameters
@@ -20,83 +22,70 @@ if TYPE_CHECKING:
     from .keys import PublicKey
 
 
-def _common_shape(first: tuple[int, ...], second: tuple[int, ...]) -> tuple[int, ...]:
-    try:
-        return np.broadcast_shapes(first, second)
-    except ValueError:
-        raise MismatchError(f"The shapes do not match: {first} against {second}.") from None
-
-
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class Ciphertext(StoredCiphertext["PublicKey"]):
+class Ciphertext(StoredCiphertext["PublicKey"], Indexed):
     """One ciphertext a value. Each hides an integer of magnitude at most `bound`, which stands for
     itself over 2^`fraction_bits`. An operation whose result could outgrow the key raises.
 
     Plaintext operands count as public: their magnitude enters the result's bound.
     """
 
-    KIND, PARAMETERS = "Paillier ciphertext", Parameters
-    __array_ufunc__ = None  # So that `array * x` comes here.
+    _KIND, _PARAMETERS = "Paillier ciphertext", Parameters
 
     key: "PublicKey"
     #: `[*shape, 2, word]`, in base n.
-    digits: Array
+    _digits: Array
     bound: int
     fraction_bits: int = 0
 
     @property
-    def shape(self) -> tuple[int, ...]:
-        return tuple(self.digits.shape[:-2])
+    def parameters(self) -> Parameters:
+        return self.key.parameters
 
     @property
-    def flat_digits(self) -> Array:
-        return self.digits.reshape(math.prod(self.shape), *self.digits.shape[-2:])
+    def shape(self) -> tuple[int, ...]:
+        return tuple(self._digits.shape[:-2])
+
+    @property
+    def _flat_digits(self) -> Array:
+        return flat_rows(self._digits)
 
     def __repr__(self) -> str:
         return (
             f"<Paillier ciphertext of shape {self.shape} under {self.key.identity}: "
-            f"{self.bound.bit_length()} of {self.key.parameters.bits - 2} bits used>"
+            f"{self.bound.bit_length()} of {self.parameters.bits - 2} bits used>"
         )
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> Array:
         """One opaque object, so that SciPy leaves `matrix @ x` to us."""
         return encoder.object_array([self], ())
 
-    def __bool__(self) -> bool:
-        raise InputError("A ciphertext is neither true nor false. Decrypt it first.")
-
-    def __len__(self) -> int:
-        if not self.shape:
-            raise TypeError("A ciphertext of one number has no length.")
-        return self.shape[0]
-
-    def __getitem__(self, index: Any) -> Self:
-        places = np.asarray(np.arange(math.prod(self.shape)).reshape(self.shape)[index])
-        return replace(self, digits=self.flat_digits.take(places, axis=0))
+    def _take(self, places: Array) -> Self:
+        return replace(self, _digits=self._flat_digits.take(places, axis=0))
 
     def _room(self, bound: int, step: str) -> int:
-        return self.key.parameters.require_room(bound, step)
+        return self.parameters._require_room(bound, step)
 
     def _at(self, fraction_bits: int, step: str) -> Self:
         """The same values with more fraction bits."""
         if not (extra := fraction_bits - self.fraction_bits):
             return self
         bound = self._room(self.bound << extra, step)
-        digits = kernels.paillier_shift(self.key.modulus, self.digits, extra)
-        return replace(self, digits=digits, bound=bound, fraction_bits=fraction_bits)
+        digits = kernels.paillier_shift(self.key._modulus, self._digits, extra)
+        return replace(self, _digits=digits, bound=bound, fraction_bits=fraction_bits)
 
     def _operand(self, values: Any, **options: Any) -> Fixed:
-        plain = encoder.encode(self.key.parameters, values, private=False, **options)
-        _common_shape(self.shape, plain.integers.shape)
+        plain = encoder.encode(self.parameters, values, private=False, **options)
+        broadcast_shape(self.shape, plain.integers.shape)
         return plain
 
     def _add_fixed(self, plain: Fixed) -> Self:
         x = self._at(max(self.fraction_bits, plain.fraction_bits), "The sum")
         extra = x.fraction_bits - plain.fraction_bits
         bound = self._room(x.bound + (plain.bound << extra), "The sum")
-        addend = self.key.residues(plain.integers, 1 << extra)
-        digits = kernels.paillier_add_plain(self.key.modulus, x.digits, addend)
-        return replace(x, digits=digits, bound=bound)
+        addend = self.key._residues(plain.integers, 1 << extra)
+        digits = kernels.paillier_add_plain(self.key._modulus, x._digits, addend)
+        return replace(x, _digits=digits, bound=bound)
 
     def add(self, values: Any, *, bound: Any = None, fraction_bits: int | None = None) -> Self:
         """Add plaintexts (PCAdd). With a `bound`, the result's bound does not depend on them."""
@@ -105,19 +94,19 @@ class Ciphertext(StoredCiphertext["PublicKey"]):
     def __add__(self, other: Any) -> Self:
         if not isinstance(other, Ciphertext):
             return self.add(other)
-        self.key.require_same(other.key)
-        _common_shape(self.shape, other.shape)
+        self.key._require_same(other.key)
+        broadcast_shape(self.shape, other.shape)
         x, y = (
             z._at(max(self.fraction_bits, other.fraction_bits), "The sum") for z in (self, other)
         )
         bound = self._room(x.bound + y.bound, "The sum")
-        digits = kernels.paillier_add(self.key.modulus, x.digits, y.digits)
-        return replace(self, digits=digits, bound=bound, fraction_bits=x.fraction_bits)
+        digits = kernels.paillier_add(self.key._modulus, x._digits, y._digits)
+        return replace(self, _digits=digits, bound=bound, fraction_bits=x.fraction_bits)
 
     __radd__ = __add__
 
     def __neg__(self) -> Self:
-        return replace(self, digits=kernels.paillier_negate(self.key.modulus, self.digits))
+        return replace(self, _digits=kernels.paillier_negate(self.key._modulus, self._digits))
 
     def __sub__(self, other: Any) -> Self:
         if isinstance(other, Ciphertext):
@@ -137,9 +126,9 @@ class Ciphertext(StoredCiphertext["PublicKey"]):
         shape, bits = plain.integers.shape, max(1, plain.bound.bit_length())
         sizes = to_words(map(abs, plain.integers.flat), words_for(bits))
         exponents = sizes.reshape(*shape, words_for(bits))
-        digits = kernels.paillier_multiply(self.key.modulus, self.digits, exponents, bits)
+        digits = kernels.paillier_multiply(self.key._modulus, self._digits, exponents, bits)
         bits = self.fraction_bits + plain.fraction_bits
-        result = replace(self, digits=digits, bound=product, fraction_bits=bits)
+        result = replace(self, _digits=digits, bound=product, fraction_bits=bits)
         return result._negated_where(np.broadcast_to(plain.integers < 0, result.shape))
 
     __mul__ = __rmul__ = multiply
@@ -148,64 +137,81 @@ class Ciphertext(StoredCiphertext["PublicKey"]):
         if not chosen.any():
             return self
         places = np.arange(chosen.size).reshape(chosen.shape)
-        both = np.concatenate([self.flat_digits, (-self[chosen]).digits])
+        both = np.concatenate([self._flat_digits, (-self[chosen])._digits])
         places[chosen] = chosen.size + np.arange(np.count_nonzero(chosen))
-        return replace(self, digits=both.take(places, axis=0))
+        return replace(self, _digits=both.take(places, axis=0))
 
     def premultiply(self, matrix: Any, *, fraction_bits: int | None = None) -> Self:
         """`matrix @ self` for a vector, at a cost that follows the matrix's nonzero entries."""
-        rows = linear.sparse_rows(self.key.parameters, matrix, fraction_bits)
+        rows = linear.sparse_rows(self.parameters, matrix, fraction_bits)
         if self.shape != rows.shape[1:]:
             raise MismatchError(f"A {rows.shape} matrix cannot multiply the shape {self.shape}.")
         bound = self._room(self.bound * rows.weight, "The matrix product")
         terms = self[rows.columns]
         if any(factor != 1 for factor in rows.factors.flat):
             terms = terms.multiply(rows.factors)
-        digits = linear.sum_rows(self.key, terms.digits.take(rows.terms, axis=0), rows.lengths)
+        digits = linear.sum_rows(self.key, terms._digits.take(rows.terms, axis=0), rows.lengths)
         bits = self.fraction_bits + rows.fraction_bits
-        return replace(self, digits=digits, bound=bound, fraction_bits=bits)
+        return replace(self, _digits=digits, bound=bound, fraction_bits=bits)
 
     __rmatmul__ = premultiply
 
-    def sum(self) -> Self:
-        """The sum of all the values."""
-        count = math.prod(self.shape)
+    def sum(self, *, axis: int | None = None) -> Self:
+        """Of all the values, or along an `axis`."""
+        places = self._terms(axis)
+        count, *shape = places.shape
         bound = self._room(self.bound * count, "The sum")
-        digits = linear.sum_rows(self.key, self.flat_digits, np.array([count]))
-        return replace(self, digits=digits[0], bound=bound)
+        runs = self._flat_digits.take(np.moveaxis(places, 0, -1).reshape(-1), axis=0)
+        digits = linear.sum_rows(self.key, runs, np.full(math.prod(shape), count))
+        return replace(self, _digits=digits.reshape(*shape, *digits.shape[1:]), bound=bound)
 
-    def declare(self, bound: Any) -> Self:
-        """Replace the bound by one that is known some other way. Decryption checks it."""
+    def within(self, bound: Any) -> Self:
+        """The same ciphertext, with your word that no value is above `bound` in size.
+
+        Decryption checks it.
+        """
         scaled = encoder.scaled_bound(bound, self.fraction_bits)
         return replace(self, bound=self._room(scaled, "The declared bound"))
 
     def rerandomise(self) -> Self:
         """Multiply by a fresh r^n, so that not even the key's owner can tell how it was made."""
-        n, bits = self.key.modulus, self.key.parameters.bits
-        halves = self.key.random_words((2, *self.shape, len(n)))
+        n, bits = self.key._modulus, self.parameters.bits
+        halves = self.key._random_words((2, *self.shape, len(n)))
         r = wide_reduce(n, halves[0], halves[1])
         noise = kernels.paillier_multiply(n, np.stack([r, np.zeros_like(r)], axis=-2), n, bits)
-        return replace(self, digits=kernels.paillier_add(n, self.digits, noise))
+        return replace(self, _digits=kernels.paillier_add(n, self._digits, noise))
 
     def integers(self) -> Any:
         """The ciphertexts as Python integers below n^2, for another library."""
-        digits = iter(from_words(self.digits))
+        digits = iter(from_words(self._digits))
         values = (low + high * self.key.n for low, high in zip(digits, digits, strict=True))
         return encoder.object_array(values, self.shape)[()]
 
     def _write(self, writer: Writer) -> Writer:
         writer.fields |= {"bound": self.bound, "fraction_bits": self.fraction_bits}
-        return writer.put_bytes("digits", self.digits.astype("<u8").tobytes())
+        return writer.put_bytes("digits", self._digits.astype("<u8").tobytes())
 
     @classmethod
     def _read(cls, reader: Reader, key: "PublicKey", shape: tuple[int, ...]) -> Self:
-        shape = (*shape, 2, key.parameters.words)
+        shape = (*shape, 2, key.parameters._words)
         digits = np.frombuffer(reader.get_bytes("digits", 8 * math.prod(shape)), "<u8")
         if max(from_words(digits.reshape(-1, shape[-1])), default=0) >= key.n:
             raise reader.error("it holds a digit that is not below n")
         return cls(
             key=key,
-            digits=digits.reshape(shape),
+            _digits=digits.reshape(shape),
             bound=reader.integer("bound", 0, key.parameters.max_value),
             fraction_bits=reader.integer("fraction_bits", 0, 1 << 20),
         )
+
+
+def stack(ciphertexts: Iterable[Ciphertext]) -> Ciphertext:
+    """Ciphertexts of one shape as one array, along a new first axis."""
+    members = stackable(Ciphertext, ciphertexts)
+    bits = max(member.fraction_bits for member in members)
+    members = [member._at(bits, "The stack") for member in members]
+    return replace(
+        members[0],
+        _digits=np.stack([member._digits for member in members]),
+        bound=max(member.bound for member in members),
+    )

@@ -19,7 +19,7 @@ from ...kernels.shares import share_generate
 from ...kernels.wide import from_words, to_words, words_for
 from ...numbers import integer, is_prime
 from ...ring.sampling import Source, Stream
-from ..common import PublicIdentity, Randomness, StoredKey
+from ..common import PublicIdentity, Randomness, StoredKey, StoredSecret
 from . import encoder
 from .ciphertext import Ciphertext
 from .encoder import Fixed
@@ -37,52 +37,54 @@ def random_words(stream: Stream, shape: tuple[int, ...]) -> Array:
 class _Key(StoredKey[Parameters]):
     """What both keys do alike."""
 
-    PARAMETERS = Parameters
+    _PARAMETERS = Parameters
     #: The key as the kernels take it.
-    rows: Array
+    _rows: Array
     _source: Source
 
-    def random_words(self, shape: tuple[int, ...]) -> Array:
+    def _random_words(self, shape: tuple[int, ...]) -> Array:
         return random_words(self._source.fresh(), shape)
 
     def _encrypt(
         self, public: "PublicKey", kernel: Kernel[...], values: Any, **options: Any
     ) -> Ciphertext:
         plain = encoder.encode(self.parameters, values, private=True, **options)
-        bound, bits = self.parameters.require_room(plain.bound, "Encryption"), self.parameters.bits
-        exponents = self.random_words((*plain.integers.shape, words_for(bits // 2)))
-        digits = kernel(self.rows, public.residues(plain.integers), exponents, bits // 2)
-        return Ciphertext(key=public, digits=digits, bound=bound, fraction_bits=plain.fraction_bits)
+        bound, bits = self.parameters._require_room(plain.bound, "Encryption"), self.parameters.bits
+        exponents = self._random_words((*plain.integers.shape, words_for(bits // 2)))
+        digits = kernel(self._rows, public._residues(plain.integers), exponents, bits // 2)
+        return Ciphertext(
+            key=public, _digits=digits, bound=bound, fraction_bits=plain.fraction_bits
+        )
 
 
 class PublicKey(_Key, PublicIdentity):
     """The modulus `n`, and the `base` h_s of every ciphertext's randomness. It cannot decrypt."""
 
-    KIND = "Paillier public key"
+    _KIND = "Paillier public key"
 
     def __init__(
         self, parameters: Parameters, n: int, base: int, source: Source | None = None
     ) -> None:
         self.parameters, self.n, self.base = parameters, n, base
-        self.rows = to_words([n, base % n, base // n], parameters.words)
-        self.modulus = self.rows[Row.N]
+        self._rows = to_words([n, base % n, base // n], parameters._words)
+        self._modulus = self._rows[Row.N]
         #: The digits of 1, which is an encryption of 0 that hides nothing.
-        self.trivial_zero = to_words([1, 0], parameters.words)
+        self._trivial_zero = to_words([1, 0], parameters._words)
         self._source = source or Source()
 
     def __repr__(self) -> str:
         return f"<Paillier public key {self.identity}: {self.parameters.bits} bits>"
 
     def _distinctive(self) -> bytes:
-        return bytes(self.modulus)
+        return bytes(self._modulus)
 
-    def seeded(self, stream: Stream) -> "PublicKey":
+    def _seeded(self, stream: Stream) -> "PublicKey":
         """The same key with its randomness drawn from `stream`, for repeatable runs."""
         return PublicKey(self.parameters, self.n, self.base, Source(stream))
 
-    def residues(self, integers: Array, factor: int = 1) -> Array:
+    def _residues(self, integers: Array, factor: int = 1) -> Array:
         """Signed integers times `factor`, modulo n, as words."""
-        words = self.parameters.words
+        words = self.parameters._words
         residues = to_words((value * factor % self.n for value in integers.flat), words)
         return residues.reshape(*integers.shape, words)
 
@@ -106,16 +108,16 @@ class PublicKey(_Key, PublicIdentity):
         zero = encoder.encode(
             self.parameters, 0, bound=bound, fraction_bits=fraction_bits, private=True
         )
-        digits = to_words((d for c in values for d in (c % n, c // n)), self.parameters.words)
+        digits = to_words((d for c in values for d in (c % n, c // n)), self.parameters._words)
         return Ciphertext(
             key=self,
-            digits=digits.reshape(*given.integers.shape, *self.trivial_zero.shape),
-            bound=self.parameters.require_room(zero.bound, "The declared bound"),
+            _digits=digits.reshape(*given.integers.shape, *self._trivial_zero.shape),
+            bound=self.parameters._require_room(zero.bound, "The declared bound"),
             fraction_bits=zero.fraction_bits,
         )
 
     def _write(self, writer: Writer) -> Writer:
-        return writer.put_bytes("public", self.rows.tobytes())
+        return writer.put_bytes("public", self._rows.tobytes())
 
     @classmethod
     def _read(cls, reader: Reader, parameters: Parameters) -> Self:
@@ -127,17 +129,17 @@ class PublicKey(_Key, PublicIdentity):
         return cls(parameters, n, low + high * n)
 
 
-class SecretKey(_Key):
+class SecretKey(_Key, StoredSecret[Parameters]):
     """Decrypts, and encrypts faster than its `public` key, by working modulo p^2 and q^2."""
 
-    KIND = "Paillier secret key"
-    IS_SECRET = True
+    _KIND = "Paillier secret key"
+    public: PublicKey
 
     def __init__(self, p: int, q: int, public: PublicKey, source: Source | None = None) -> None:
         self.parameters, self.public = public.parameters, public
         self._source = source or Source()
         n, order, factor = public.n, math.lcm(p - 1, q - 1), pow(-q * q, -1, p)
-        numbers = dict(zip(Row, from_words(public.rows), strict=False)) | {
+        numbers = dict(zip(Row, from_words(public._rows), strict=False)) | {
             Row.P_SQUARED: p * p,
             Row.Q_SQUARED: q * q,
             Row.BASE_P: public.base % (p * p),
@@ -152,14 +154,11 @@ class SecretKey(_Key):
             Row.LAMBDA: order,
             Row.LAMBDA_INVERSE: pow(order, -1, n),
         }
-        self.rows = to_words((numbers[row] for row in Row), self.parameters.words)
-
-    def __repr__(self) -> str:
-        return f"<Paillier secret key of public key {self.public.identity}>"
+        self._rows = to_words((numbers[row] for row in Row), self.parameters._words)
 
     def primes(self) -> tuple[int, int]:
         """p < q."""
-        p, q = from_words(self.rows[Row.ORDER_P : Row.ORDER_Q + 1])
+        p, q = from_words(self._rows[Row.ORDER_P : Row.ORDER_Q + 1])
         return p + 1, q + 1
 
     def encrypt(
@@ -174,29 +173,27 @@ class SecretKey(_Key):
 
         Integers come as `int64` if their bound allows, and else as an array of Python integers.
         """
-        if not isinstance(x, Ciphertext | Packed):
-            raise InputError(f"Expected a Paillier ciphertext, not a {type(x).__name__}.")
+        self._require_own(x, Ciphertext, Packed)
         if method not in _DECRYPTIONS:
             raise InputError(f"There is no method {method!r}. Choose from crt, mdiv.")
-        whole, n = x.whole if isinstance(x, Packed) else x, self.public.n
-        self.public.require_same(whole.key)
-        residues = _DECRYPTIONS[method](self.rows, whole.digits, self.parameters.bits // 2)
+        whole, n = x._whole if isinstance(x, Packed) else x, self.public.n
+        residues = _DECRYPTIONS[method](self._rows, whole._digits, self.parameters.bits // 2)
         if not has_values(residues):
             return placeholder(x.shape, np.int64)
         centred = (m - n if m > n // 2 else m for m in from_words(residues))
         integers = encoder.object_array(centred, whole.shape)
         if isinstance(x, Packed):
-            integers = x.unpack(integers)
+            integers = x._unpack(integers)
         return encoder.decode(Fixed(integers, x.fraction_bits, x.bound))
 
     def _write(self, writer: Writer) -> Writer:
-        p = to_words(self.primes()[:1], self.parameters.words)
+        p = to_words(self.primes()[:1], self.parameters._words)
         return self.public._write(writer.put_bytes("p", p.tobytes()))
 
     @classmethod
     def _read(cls, reader: Reader, parameters: Parameters) -> Self:
         public = PublicKey._read(reader, parameters)
-        p = int.from_bytes(reader.get_bytes("p", 8 * public.parameters.words), "little")
+        p = int.from_bytes(reader.get_bytes("p", 8 * public.parameters._words), "little")
         if not p or public.n % p:
             raise reader.error("its prime does not divide n")
         return cls(*_checked_primes(public.parameters, (p, public.n // p)), public)
@@ -204,6 +201,8 @@ class SecretKey(_Key):
 
 @dataclass(frozen=True)
 class Keys:
+    """What `keygen` makes. Give `public` to whoever computes."""
+
     secret: SecretKey
     public: PublicKey
 

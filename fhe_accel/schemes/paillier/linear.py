@@ -66,8 +66,8 @@ def sum_rows(key: "PublicKey", digits: Array, lengths: Array) -> Array:
         heads = np.flatnonzero(places % 2 == 0)
         is_paired = places[heads] + 1 < np.repeat(lengths, lengths)[heads]
         left = heads[is_paired]
-        sums = paillier_add(key.modulus, digits.take(left, axis=0), digits.take(left + 1, axis=0))
+        sums = paillier_add(key._modulus, digits.take(left, axis=0), digits.take(left + 1, axis=0))
         heads[is_paired] = len(digits) + np.arange(len(left))
         digits, lengths = np.concatenate([digits, sums]).take(heads, axis=0), (lengths + 1) // 2
     places = np.where(lengths, np.cumsum(lengths) - 1, len(digits))
-    return np.concatenate([digits, key.trivial_zero[np.newaxis]]).take(places, axis=0)
+    return np.concatenate([digits, key._trivial_zero[np.newaxis]]).take(places, axis=0)

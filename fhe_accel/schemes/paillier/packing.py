@@ -36,24 +36,29 @@ def _layout(key: "PublicKey", count: int, width: int) -> tuple[int, int]:
 class Packed:
     """Signed values in buckets of `width` bits, lowest first. `SecretKey.decrypt` unpacks them."""
 
-    KIND = "packed Paillier ciphertext"
+    _KIND = "packed Paillier ciphertext"
 
-    whole: Ciphertext
+    _whole: Ciphertext
     shape: tuple[int, ...]
     width: int
     bound: int
     fraction_bits: int
 
     def __repr__(self) -> str:
-        return f"<{self.shape} values in {len(self.whole)} Paillier ciphertexts>"
+        return f"<{self.shape} values in {len(self._whole)} Paillier ciphertexts>"
+
+    @property
+    def key(self) -> "PublicKey":
+        return self._whole.key
 
     @property
     def buckets(self) -> int:
-        return _layout(self.whole.key, math.prod(self.shape), self.width)[1]
+        """The values in each of its ciphertexts."""
+        return _layout(self.key, math.prod(self.shape), self.width)[1]
 
     def add(self, values: Any, *, bound: Any = None) -> Self:
         """Add plaintexts of the same shape, at one PCAdd a ciphertext."""
-        key, bits, step = self.whole.key, self.fraction_bits or None, self.buckets
+        key, bits, step = self.key, self.fraction_bits or None, self.buckets
         plain = encoder.encode(
             key.parameters, values, bound=bound, fraction_bits=bits, private=False
         )
@@ -67,14 +72,15 @@ class Packed:
             sum(value << self.width * place for place, value in enumerate(flat[start:][:step]))
             for start in range(0, len(flat), step)
         ]
-        addend = key.residues(encoder.object_array(sums, (len(sums),)))
-        digits = paillier_add_plain(key.modulus, self.whole.digits, addend)
-        return replace(self, whole=replace(self.whole, digits=digits), bound=total)
+        addend = key._residues(encoder.object_array(sums, (len(sums),)))
+        digits = paillier_add_plain(key._modulus, self._whole._digits, addend)
+        return replace(self, _whole=replace(self._whole, _digits=digits), bound=total)
 
     def rerandomise(self) -> Self:
-        return replace(self, whole=self.whole.rerandomise())
+        """As `Ciphertext.rerandomise`."""
+        return replace(self, _whole=self._whole.rerandomise())
 
-    def unpack(self, plaintexts: Array) -> Array:
+    def _unpack(self, plaintexts: Array) -> Array:
         """The integers in the buckets. The top one keeps any excess, so that a check sees it."""
         half, buckets = 1 << self.width - 1, self.buckets
 
@@ -88,29 +94,30 @@ class Packed:
         return encoder.object_array(values(), self.shape)
 
     def to_bytes(self) -> bytes:
-        writer = Writer(self.KIND, shape=self.shape, width=self.width, bound=self.bound)
+        writer = Writer(self._KIND, shape=self.shape, width=self.width, bound=self.bound)
         writer.fields["fraction_bits"] = self.fraction_bits
-        return writer.put_bytes("whole", self.whole.to_bytes()).to_bytes()
+        return writer.put_bytes("whole", self._whole.to_bytes()).to_bytes()
 
     def save(self, path: files.PathLike) -> None:
         files.write_bytes(path, self.to_bytes())
 
     @classmethod
     def from_bytes(cls, content: bytes, key: "PublicKey") -> Self:
-        return cls._read(Reader(content, cls.KIND), key)
+        return cls._read(Reader(content, cls._KIND), key)
 
     @classmethod
     def load(cls, path: files.PathLike, key: "PublicKey") -> Self:
-        return cls._read(Reader.load(path, cls.KIND), key)
+        return cls._read(Reader.load(path, cls._KIND), key)
 
     @classmethod
     def _read(cls, reader: Reader, key: "PublicKey") -> Self:
         whole, shape = Ciphertext.from_bytes(reader.get_bytes("whole"), key), read_shape(reader)
+        key = whole.key  # The caller's may be a secret key.
         width = reader.integer("width", 1, key.parameters.bits - 1)
         if whole.shape != _layout(key, math.prod(shape), width)[:1]:
             raise reader.error("its ciphertexts do not match its shape")
         return cls(
-            whole=whole,
+            _whole=whole,
             shape=shape,
             width=width,
             bound=reader.integer("bound", 0, (1 << width - 1) - 1),
@@ -130,13 +137,13 @@ def pack(x: Ciphertext, *, width: int | None = None) -> Packed:
     groups, buckets = _layout(key, count, width)
     if width < needed:
         raise RangeError(f"These values need buckets of {needed} bits, not {width}.")
-    padded = np.concatenate([x.flat_digits, key.trivial_zero[np.newaxis]])
+    padded = np.concatenate([x._flat_digits, key._trivial_zero[np.newaxis]])
     places = np.minimum(np.arange(groups * buckets), count).reshape(groups, buckets)
     digits = padded.take(places[:, -1], axis=0)
     for bucket in reversed(range(buckets - 1)):
-        shifted = paillier_shift(key.modulus, digits, width)
-        digits = paillier_add(key.modulus, shifted, padded.take(places[:, bucket], axis=0))
-    whole = Ciphertext(key=key, digits=digits, bound=(1 << width * buckets - 1) - 1)
+        shifted = paillier_shift(key._modulus, digits, width)
+        digits = paillier_add(key._modulus, shifted, padded.take(places[:, bucket], axis=0))
+    whole = Ciphertext(key=key, _digits=digits, bound=(1 << width * buckets - 1) - 1)
     return Packed(
-        whole=whole, shape=x.shape, width=width, bound=x.bound, fraction_bits=x.fraction_bits
+        _whole=whole, shape=x.shape, width=width, bound=x.bound, fraction_bits=x.fraction_bits
     )

@@ -4,19 +4,20 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from types import MappingProxyType
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar
 
 from ...container import Reader
 from ...errors import ParameterError, RangeError
 from ...kernels.wide import words_for
 from ...numbers import integer
-from ..common import StoredParameters
+from ..common import KeySizes, StoredParameters
 
 MIN_BITS, SECURE_BITS, MAX_BITS = 64, 2048, 8192
 _STRENGTHS = {1024: 80, 2048: 112, 3072: 128, 7680: 192}
 
 
-class Security(NamedTuple):
+@dataclass(frozen=True)
+class Security:
     """`strength` is in bits. `margin_bits` is how far n is above the smallest secure size."""
 
     strength: int
@@ -26,14 +27,6 @@ class Security(NamedTuple):
     @property
     def is_secure(self) -> bool:
         return self.margin_bits >= 0
-
-
-class KeySizes(NamedTuple):
-    """Bytes as stored, headers aside."""
-
-    secret: int
-    public: int
-    ciphertext: int
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -63,11 +56,12 @@ class Parameters(StoredParameters):
 
     @property
     def security(self) -> Security:
+        """The strength, the margin to the smallest secure size, and their source."""
         reached = (strength for bits, strength in _STRENGTHS.items() if self.bits >= bits)
         return Security(max(reached, default=0), self.bits - SECURE_BITS)
 
     @property
-    def words(self) -> int:
+    def _words(self) -> int:
         return words_for(self.bits)
 
     @property
@@ -77,21 +71,22 @@ class Parameters(StoredParameters):
 
     @property
     def key_sizes(self) -> KeySizes:
-        size = 8 * self.words
-        return KeySizes(secret=4 * size, public=3 * size, ciphertext=2 * size)
+        """The stored bytes of each key, and of one encrypted value."""
+        size = 8 * self._words
+        return KeySizes(secret=size, encryption=3 * size, ciphertext=2 * size)
 
     def buckets(self, width: int) -> int:
         """How many signed values of `width` bits one ciphertext can hold."""
         return (self.bits - 1) // integer("width", width, 1)
 
-    def fields(self) -> dict[str, Any]:
+    def _fields(self) -> dict[str, Any]:
         return {"bits": self.bits}
 
     @classmethod
-    def read(cls, reader: Reader, *, allow_insecure: bool) -> "Parameters":
+    def _read(cls, reader: Reader, *, allow_insecure: bool) -> "Parameters":
         return cls(bits=reader.field("bits", int), allow_insecure=allow_insecure)
 
-    def require_room(self, bound: int, step: str) -> int:
+    def _require_room(self, bound: int, step: str) -> int:
         if bound > self.max_value:
             raise RangeError(
                 f"{step} could overflow: its result may need {bound.bit_length()} bits, and a "

@@ -1,6 +1,7 @@
 """The variances that gadget operations add to a phase, for uniform masks and a ternary secret."""
 
 import math
+from typing import NamedTuple
 
 from ...kernels.gadget import Gadget
 from ...ring.sampling import ERROR_VARIANCE, TERNARY_VARIANCE
@@ -46,3 +47,15 @@ def tail_log2(margin: float, variance: float) -> float:
     if z < 25:
         return math.log2(math.erfc(z))
     return -(z * z + math.log(z * math.sqrt(math.pi))) / math.log(2)
+
+
+class Noise(NamedTuple):
+    """The predicted variance that each step of a bootstrap adds to a phase."""
+
+    blind_rotation: float
+    key_switch: float
+    modulus_switch: float
+
+    def _main_source(self) -> str:
+        source = max(self._fields, key=lambda name: getattr(self, name))
+        return source.replace("_", " ")

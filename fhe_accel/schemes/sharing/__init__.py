@@ -7,18 +7,16 @@ Each function is one party's step, so a protocol decides how their results trave
 [6, -8]
 """
 
-from .conversion import MASK_BITS, bucket_bits, h2s_mask, h2s_open, s2h, share_bound
+from .conversion import h2s_mask, h2s_open, s2h
 from .ring import add, multiply, random, reveal, share, subtract, truncate
 from .triples import Triple, answer_triple, beaver_openings, beaver_product, offer_triple
 
 __all__ = [
-    "MASK_BITS",
     "Triple",
     "add",
     "answer_triple",
     "beaver_openings",
     "beaver_product",
-    "bucket_bits",
     "h2s_mask",
     "h2s_open",
     "multiply",
@@ -27,7 +25,6 @@ __all__ = [
     "reveal",
     "s2h",
     "share",
-    "share_bound",
     "subtract",
     "truncate",
 ]

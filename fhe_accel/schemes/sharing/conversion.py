@@ -51,7 +51,7 @@ def h2s_mask(x: Ciphertext, *, shift: int = 0) -> tuple[Packed, Array]:
     if not isinstance(x, Ciphertext) or x.fraction_bits:
         raise InputError("H2S takes a Paillier ciphertext of integers.")
     shift, limit = integer("shift", shift, 0), _mask_limit(x.bound)
-    draws = x.key.random_words((math.prod(x.shape), words_for(limit.bit_length())))
+    draws = x.key._random_words((math.prod(x.shape), words_for(limit.bit_length())))
     masks = object_array((draw % (2 * limit) - limit for draw in from_words(draws)), x.shape)
     message = pack(x, width=bucket_bits(x.bound)).add(masks, bound=limit).rerandomise()
     return message, np.asarray(-(masks >> shift), object)

@@ -5,12 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from ...errors import InputError, MismatchError, RangeError
+from ...errors import InputError, RangeError
 from ...kernels import Array
 from ...kernels.placeholder import has_values
 from ...kernels.shares import share_add, share_multiply
 from ...numbers import integer
 from ...ring.sampling import Stream
+from ..operands import broadcast_shape
 from ..paillier.keys import random_words
 
 MODULUS = 1 << 64
@@ -41,10 +42,7 @@ def to_ring(values: Any) -> Array:
 
 def _pair(a: Any, b: Any) -> tuple[Array, Array]:
     a, b = to_ring(a), to_ring(b)
-    try:
-        np.broadcast_shapes(a.shape, b.shape)
-    except ValueError:
-        raise MismatchError(f"The shapes do not match: {a.shape} against {b.shape}.") from None
+    broadcast_shape(a.shape, b.shape)
     return a, b
 
 

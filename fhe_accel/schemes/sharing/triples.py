@@ -27,7 +27,7 @@ def offer_triple(
     key: SecretKey, shape: int | tuple[int, ...]
 ) -> tuple[Ciphertext, Callable[[Packed], Triple]]:
     """The key owner's step: a message, and the function that makes its triple from the answer."""
-    shares = key.random_words((2, *checked_shape(shape)))
+    shares = key._random_words((2, *checked_shape(shape)))
 
     def finish(answer: Packed) -> Triple:
         a, b = shares[0], shares[1]
@@ -40,7 +40,7 @@ def answer_triple(offer: Ciphertext) -> tuple[Packed, Triple]:
     """The other party's step: the masked cross terms a0 b1 + b0 a1, and its own triple."""
     if offer.shape[:1] != (2,):
         raise MismatchError(f"An offer has the shape (2, ...), not {offer.shape}.")
-    shares = offer.key.random_words(offer.shape)
+    shares = offer.key._random_words(offer.shape)
     cross = offer.multiply(shares[::-1], bound=MODULUS - 1)
     answer, share = h2s_mask(cross[0] + cross[1])
     return answer, Triple(shares[0], shares[1], add(multiply(shares[0], shares[1]), share))

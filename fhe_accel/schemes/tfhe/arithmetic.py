@@ -15,7 +15,7 @@ def fits(block: Block, low: int, high: int) -> bool:
 def _allowance(block: Block, low: int, high: int) -> float:
     """The most noise that a lookup takes. Folding a wide block adds that of one result."""
     parameters = block.parameters
-    return parameters.max_deviation - parameters.deviation * (high - low >= parameters.size)
+    return parameters._max_deviation - parameters._deviation * (high - low >= parameters.size)
 
 
 def _quiet(blocks: list[Block], allowance: float) -> list[Block]:
@@ -75,5 +75,5 @@ def multiply(a: Block, b: Block, low: int, high: int) -> Block | None:
     """
     if a.count + b.count - 1 > a.parameters.size or not fits(a, low, high):
         return None
-    a, b = _quiet([a, b], a.parameters.max_deviation)
+    a, b = _quiet([a, b], a.parameters._max_deviation)
     return a.difference(lambda z: z * z // 4, a.plus(b), a.minus(b), low, high)

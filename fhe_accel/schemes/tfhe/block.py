@@ -97,16 +97,16 @@ class Block(ABC):
                 f"tells only {2 * parameters.size} values apart."
             )
         # Decryption has no modulus switch, so it takes that much more noise than a lookup.
-        if deviation**2 > parameters.max_deviation**2 + parameters.noise.modulus_switch:
+        if deviation**2 > parameters._max_deviation**2 + parameters.noise.modulus_switch:
             raise NoiseError(self._too_noisy("decrypt", deviation))
         return replace(self, low=low, high=high, deviation=deviation)
 
     def _too_noisy(self, purpose: str, deviation: float) -> str:
         parameters = self.parameters
         return (
-            f"This value is too noisy to {purpose}: it has {deviation / parameters.deviation:.1f} "
+            f"This value is too noisy to {purpose}: it has {deviation / parameters._deviation:.1f} "
             f"times the deviation of a lookup's result, and these parameters allow "
-            f"{parameters.max_deviation / parameters.deviation:.1f} for a lookup. Use a preset."
+            f"{parameters._max_deviation / parameters._deviation:.1f} for a lookup. Use a preset."
         )
 
     def plus(self, other: Self) -> Self:
@@ -131,7 +131,7 @@ class Block(ABC):
         least, most = extremes(amounts)
         if np.ndim(amounts) == 0 and least == 0:
             return self
-        moved = self._shifted(words_of(amounts, self.parameters.step))
+        moved = self._shifted(words_of(amounts, self.parameters._step))
         return moved._stating(self.low + least, self.high + most, self.deviation)
 
     def constant(self, values: Any) -> Self:
@@ -148,15 +148,15 @@ class Block(ABC):
     def _through(cls, jobs: Sequence[tuple[Self, Sequence[int]]]) -> list[Self]:
         """Bootstraps each block to the phases that are listed for its first values."""
         for block, _ in jobs:
-            if block.deviation > block.parameters.max_deviation:
+            if block.deviation > block.parameters._max_deviation:
                 raise NoiseError(block._too_noisy("look up", block.deviation))
         vectors = [block._test_vector(list(words)) for block, words in jobs]
         results = cls._bootstrapped([block for block, _ in jobs], vectors) if jobs else []
-        return [replace(result, deviation=result.parameters.deviation) for result in results]
+        return [replace(result, deviation=result.parameters._deviation) for result in results]
 
     def upper_half(self, weight: int) -> Self:
         """`weight` if a wide block's value is `size` or more above `low`, and else 0."""
-        half = weight * self.parameters.step // 2
+        half = weight * self.parameters._step // 2
         [sign] = self._through([(self, [-half] * self.parameters.size)])
         return sign._shifted(words_of(half))._stating(0, weight, sign.deviation)
 
@@ -177,7 +177,7 @@ class Block(ABC):
         parts: list[tuple[Self, Sequence[int]]] = []
         ranges = []
         for block, function in jobs:
-            size, step = block.parameters.size, block.parameters.step
+            size, step = block.parameters.size, block.parameters._step
             table = [function(value) for value in range(block.low, block.high + 1)]
             ranges.append((min(table), max(table)))
             if not block.is_wide:
@@ -198,7 +198,7 @@ class Block(ABC):
     @classmethod
     def difference(cls, function: Function, a: Self, b: Self, low: int, high: int) -> Self:
         """f(a) - f(b), known to be from `low` to `high`. Each of the two may wrap around."""
-        step = a.parameters.step
+        step = a.parameters._step
         first, second = cls._through(
             [(x, [function(value) * step for value in range(x.low, x.high + 1)]) for x in (a, b)]
         )
@@ -209,7 +209,7 @@ class Block(ABC):
 
     @property
     def refreshed_deviation(self) -> float:
-        return self.parameters.deviation * (1 + self.is_wide)
+        return self.parameters._deviation * (1 + self.is_wide)
 
 
 def extremes(values: Any) -> tuple[int, int]:

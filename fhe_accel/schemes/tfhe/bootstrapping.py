@@ -63,7 +63,7 @@ class BootstrappingKey:
             messages = np.concatenate(halves, axis=-3)
             return encrypt_in_ring(parameters, ring, messages, stream.derive(place.start))
 
-        layout = parameters.layout
+        layout = parameters._layout
         places = progress.slices("Making the bootstrapping key", parameters.dimension, _PIECE)
         switching = secret.switching_key(
             LweSecret(ring), layout.switching, 1, stream.derive("switch")
@@ -79,7 +79,7 @@ class BootstrappingKey:
         places = progress.slices("Expanding the bootstrapping key", parameters.dimension, _PIECE)
         for place, piece in zip(places, self.pieces, strict=True):
             masks = Seeded.masks(TORUS, piece.seed, piece.body.shape)
-            formed = parameters.layout.gadget.to_key_form(np.stack([piece.body, masks], axis=-3))
+            formed = parameters._layout.gadget.to_key_form(np.stack([piece.body, masks], axis=-3))
             if has_values(keys):
                 keys[place] = formed
         keys.setflags(write=False)
@@ -105,10 +105,10 @@ class BootstrappingKey:
     def switch(self, x: Array) -> Array:
         """From samples under z to samples under s."""
         key = self.switching_key[:, :, np.newaxis]
-        return lwe_key_switch(self.parameters.layout.switching, x, key)
+        return lwe_key_switch(self.parameters._layout.switching, x, key)
 
     def bootstrap(self, x: Array, test_vectors: Array) -> Array:
-        layout = self.parameters.layout
+        layout = self.parameters._layout
         return programmable_bootstrap(layout, x, test_vectors, self.keys, self.switching_key)
 
     def write(self, writer: Writer) -> Writer:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from typing import TYPE_CHECKING, Any, Self
@@ -16,18 +16,19 @@ from ...kernels import Array
 from ...numbers import is_power_of_two
 from ...ring.values import integer_array
 from ..common import StoredCiphertext
+from ..operands import Indexed, broadcast_shape, stackable
 from . import arithmetic, digits
 from .block import Block, Function, extremes, product_range, require_bounded
 from .digits import Number
 from .parameters import Parameters
-from .sample import Sample, common_shape
+from .sample import Sample
 
 if TYPE_CHECKING:
     from .keys import PublicKey
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class Ciphertext(StoredCiphertext["PublicKey"]):
+class Ciphertext(StoredCiphertext["PublicKey"], Indexed):
     """An encrypted integer from `low` to `high`, or an array of them. The range is public.
 
     `+`, `-`, `*` and the comparisons take another ciphertext or plain integers, and broadcast as in
@@ -35,94 +36,85 @@ class Ciphertext(StoredCiphertext["PublicKey"]):
     operands.
     """
 
-    KIND, PARAMETERS = "TFHE ciphertext", Parameters
+    _KIND, _PARAMETERS = "TFHE ciphertext", Parameters
 
     low: int
     high: int
     #: One block that holds the value, or several that are the digits of value - `low`.
-    blocks: tuple[Block, ...]
+    _blocks: tuple[Block, ...]
 
-    __array_ufunc__ = None  # So `array + ciphertext` comes here, not to NumPy.
     __hash__ = object.__hash__
 
     def __post_init__(self) -> None:
         require_bounded(self.low, self.high)
 
     @classmethod
-    def of(cls, value: Block | Number) -> Ciphertext:
+    def _of(cls, value: Block | Number) -> Ciphertext:
         if isinstance(value, Number):
             if len(value.digits) > 1:
-                return cls(low=value.low, high=value.high, blocks=value.digits)
+                return cls(low=value.low, high=value.high, _blocks=value.digits)
             value = value.digits[0].shifted(value.low).within(value.low, value.high)
-        return cls(low=value.low, high=value.high, blocks=(value,))
+        return cls(low=value.low, high=value.high, _blocks=(value,))
 
     @property
     def parameters(self) -> Parameters:
-        return self.blocks[0].parameters
+        return self._blocks[0].parameters
 
     @cached_property
-    def samples(self) -> tuple[Sample, ...]:
+    def _samples(self) -> tuple[Sample, ...]:
         """The blocks, all in the ciphertext's shape."""
-        samples = [block for block in self.blocks if isinstance(block, Sample)]
+        samples = [block for block in self._blocks if isinstance(block, Sample)]
         if not samples:
             raise InputError("A value that is being compiled has no samples yet.")
         return tuple(sample.broadcast_to(self.shape) for sample in samples)
 
     @property
     def key(self) -> PublicKey:
-        return self.samples[0].key
+        return self._samples[0].key
 
     @cached_property
     def shape(self) -> tuple[int, ...]:
-        return common_shape((), *(b.shape for b in self.blocks if isinstance(b, Sample)))
+        return broadcast_shape((), *(b.shape for b in self._blocks if isinstance(b, Sample)))
 
     @property
     def noise_variance(self) -> float:
         """An upper estimate for the noisiest sample, on the unit torus."""
-        return max(block.deviation for block in self.blocks) ** 2
+        return max(block.deviation for block in self._blocks) ** 2
 
     def coefficients(self) -> Array:
         """`[*shape, block, 1 + n]`: each body b and mask a, whose phase is b + <a, s> mod 2^32."""
-        return np.concatenate([sample.parts for sample in self.samples], axis=-2)
+        return np.concatenate([sample.parts for sample in self._samples], axis=-2)
 
     def __repr__(self) -> str:
-        form = f" in {len(self.blocks)} digits" if len(self.blocks) > 1 else ""
+        form = f" in {len(self._blocks)} digits" if len(self._blocks) > 1 else ""
         return f"<TFHE ciphertext of shape {self.shape}: {self.low} to {self.high}{form}>"
 
     def __bool__(self) -> bool:
         raise InputError("A ciphertext has no truth value. Multiply by a comparison's result.")
 
-    def __len__(self) -> int:
-        if not self.shape:
-            raise TypeError("A single encrypted integer has no length.")
-        return self.shape[0]
-
-    def __iter__(self) -> Iterator[Ciphertext]:
-        return (self[place] for place in range(len(self)))
-
-    def __getitem__(self, index: Any) -> Ciphertext:
-        return replace(self, blocks=tuple(sample[index] for sample in self.samples))
+    def _take(self, places: Array) -> Self:
+        return replace(self, _blocks=tuple(sample.take(places) for sample in self._samples))
 
     @property
     def _block(self) -> Block | None:
-        return self.blocks[0] if len(self.blocks) == 1 else None
+        return self._blocks[0] if len(self._blocks) == 1 else None
 
     @cached_property
     def _number(self) -> Number:
         if self._block:
             return digits.of_block(self._block)
-        return Number(self.low, self.high, self.blocks)
+        return Number(self.low, self.high, self._blocks)
 
     def _joined(self) -> Block:
         """The value as one block."""
         if self._block:
             return self._block
-        if not arithmetic.fits(self.blocks[0], self.low, self.high):
+        if not arithmetic.fits(self._blocks[0], self.low, self.high):
             raise RangeError(
                 f"This value may be from {self.low} to {self.high}, and a table takes at most "
                 f"{2 * self.parameters.size} values. Reduce it with %, or declare narrower ranges."
             )
-        terms = (arithmetic.scale(d, digits.BASE**place) for place, d in enumerate(self.blocks))
+        terms = (arithmetic.scale(d, digits.BASE**place) for place, d in enumerate(self._blocks))
         joined = reduce(lambda a, b: arithmetic.add(a, b, 1), terms)
         return joined.shifted(self.low).within(self.low, self.high)
 
@@ -130,28 +122,28 @@ class Ciphertext(StoredCiphertext["PublicKey"]):
         """Another ciphertext or plain integers, checked, with their range."""
         if not isinstance(other, Ciphertext):
             values = integer_array(other, "A TFHE operand")
-            common_shape(self.shape, values.shape)
+            broadcast_shape(self.shape, values.shape)
             return values, *extremes(values)
-        ours, theirs = self.blocks[0], other.blocks[0]
+        ours, theirs = self._blocks[0], other._blocks[0]
         if type(ours) is not type(theirs):
             raise MismatchError("A compiled function takes its ciphertexts as arguments.")
         if isinstance(ours, Sample) and isinstance(theirs, Sample):
-            ours.key.require_same(theirs.key)
-        common_shape(self.shape, other.shape)
+            ours.key._require_same(theirs.key)
+        broadcast_shape(self.shape, other.shape)
         return other, other.low, other.high
 
     def _as_number(self, operand: Ciphertext | Array) -> Number:
         if isinstance(operand, Ciphertext):
             return operand._number
-        return digits.of_public(operand, self.blocks[0])
+        return digits.of_public(operand, self._blocks[0])
 
     def _result(self, value: Block | Number, operand: Ciphertext | Array) -> Ciphertext:
         """In the shape of both operands, even where one of them played no part."""
-        result, shape = self.of(value), common_shape(self.shape, operand.shape)
+        result, shape = self._of(value), broadcast_shape(self.shape, operand.shape)
         if result.shape == shape:
             return result
         return replace(
-            result, blocks=tuple(sample.broadcast_to(shape) for sample in result.samples)
+            result, _blocks=tuple(sample.broadcast_to(shape) for sample in result._samples)
         )
 
     def _sum(self, other: Any, sign: int) -> Ciphertext:
@@ -159,11 +151,11 @@ class Ciphertext(StoredCiphertext["PublicKey"]):
         block = self._block
         if block and arithmetic.fits(block, self.low + least, self.high + most):
             if not isinstance(operand, Ciphertext):
-                return self.of(arithmetic.add_public(block, operand.astype(object) * sign))
+                return self._of(arithmetic.add_public(block, operand.astype(object) * sign))
             if operand._block:
-                return self.of(arithmetic.add(block, operand._block, sign))
+                return self._of(arithmetic.add(block, operand._block, sign))
         if least == most and not block:  # The digits count from `low`, so they stay as they are.
-            moved = Number(self.low + sign * least, self.high + sign * least, self.blocks)
+            moved = Number(self.low + sign * least, self.high + sign * least, self._blocks)
             return self._result(moved, operand)
         return self._result(digits.add(self._number, self._as_number(operand), sign), operand)
 
@@ -191,7 +183,7 @@ class Ciphertext(StoredCiphertext["PublicKey"]):
             elif operand._block:
                 product = arithmetic.multiply(block, operand._block, low, high)
             if product:
-                return self.of(product)
+                return self._of(product)
         digits.digit_count(self.parameters, low, high)
         number = digits.multiply(self._number, self._as_number(operand), low, high)
         return self._result(number, operand)
@@ -211,23 +203,23 @@ class Ciphertext(StoredCiphertext["PublicKey"]):
             return self.lookup(lambda value: value % modulus)
         return self._result(digits.reduced(self._number, modulus.bit_length() - 1), self)
 
-    def sum(self) -> Ciphertext:
-        """Along the first axis. Rows are added before any carry, which saves most lookups."""
-        if not self.shape:
-            raise InputError("A single encrypted integer has no axis to sum along.")
-        count = len(self)
+    def sum(self, *, axis: int | None = None) -> Ciphertext:
+        """Of all the values, or along an `axis`. Adding before any carry saves most lookups."""
+        rows = self._take(self._terms(axis))
+        count = len(rows)
         low, high = count * self.low, count * self.high
         if not count:
-            nothing = np.zeros((*self.shape[1:], 1, self.parameters.dimension + 1), np.uint32)
-            return self.of(replace(self.samples[0], parts=nothing, low=0, high=0))
-        if self._block and arithmetic.fits(self._block, low, high):
-            return reduce(operator.add, self)
-        columns = replace(self, blocks=self._number.digits).samples
+            nothing = np.zeros((*rows.shape[1:], 1, self.parameters.dimension + 1), np.uint32)
+            return self._of(replace(self._samples[0], parts=nothing, low=0, high=0))
+        if rows._block and arithmetic.fits(rows._block, low, high):
+            return reduce(operator.add, rows)
+        columns, places = replace(rows, _blocks=rows._number.digits)._samples, rows._places()
         terms = [
-            (place, column[row]) for place, column in enumerate(columns) for row in range(count)
+            (place, column.take(np.asarray(row)))
+            for place, column in enumerate(columns)
+            for row in places
         ]
-        total = digits.total(terms, count * self._number.low, low, high, terms[0][1])
-        return self.of(total)
+        return self._of(digits.total(terms, count * rows._number.low, low, high, terms[0][1]))
 
     def _compared(self, other: Any, relation: Callable[[int, int], bool]) -> Ciphertext:
         difference = self._sum(other, -1)
@@ -271,8 +263,8 @@ class Ciphertext(StoredCiphertext["PublicKey"]):
         return self._result(digits.of_table(block, table), self)
 
     def _write(self, writer: Writer) -> Writer:
-        writer.fields |= {"low": self.low, "high": self.high, "blocks": len(self.blocks)}
-        for number, sample in enumerate(self.samples):
+        writer.fields |= {"low": self.low, "high": self.high, "blocks": len(self._blocks)}
+        for number, sample in enumerate(self._samples):
             sample.write(writer, f"block{number}")
         return writer
 
@@ -287,7 +279,7 @@ class Ciphertext(StoredCiphertext["PublicKey"]):
             agrees = 0 <= high - low < digits.BASE**count and all(map(digits.is_digit, blocks))
         if not agrees:
             raise reader.error("its range does not match its blocks")
-        return cls(low=low, high=high, blocks=blocks)
+        return cls(low=low, high=high, _blocks=blocks)
 
 
 def _entry(function: Function, value: int, block: Block) -> int:
@@ -309,17 +301,11 @@ def _entry(function: Function, value: int, block: Block) -> int:
 
 def stack(ciphertexts: Iterable[Ciphertext]) -> Ciphertext:
     """Ciphertexts of one shape as one array, along a new first axis."""
-    members = list(ciphertexts)
-    if not members or not all(isinstance(member, Ciphertext) for member in members):
-        raise InputError("stack takes one or more TFHE ciphertexts.")
-    if len(shapes := {member.shape for member in members}) > 1:
-        raise MismatchError(f"Ciphertexts of the shapes {sorted(shapes)} cannot be stacked.")
-    for member in members:
-        members[0]._operand(member)
+    members = stackable(Ciphertext, ciphertexts)
     low, high = min(member.low for member in members), max(member.high for member in members)
-    if all(x._block for x in members) and arithmetic.fits(members[0].blocks[0], low, high):
-        members = [x.of(arithmetic.ready_for(x.blocks[0], low, high)) for x in members]
+    if all(x._block for x in members) and arithmetic.fits(members[0]._blocks[0], low, high):
+        members = [x._of(arithmetic.ready_for(x._blocks[0], low, high)) for x in members]
     else:
         members = [x._result(digits.widened(x._number, low, high), x) for x in members]
-    columns = zip(*(member.samples for member in members), strict=True)
-    return Ciphertext(low=low, high=high, blocks=tuple(map(Sample.stack, columns)))
+    columns = zip(*(member._samples for member in members), strict=True)
+    return Ciphertext(low=low, high=high, _blocks=tuple(map(Sample.stack, columns)))

@@ -41,20 +41,28 @@ def digit_count(parameters: Parameters, low: int, high: int) -> int:
     return max(1, -(-(high - low).bit_length() // DIGIT_BITS))
 
 
+def layout(parameters: Parameters, low: int, high: int) -> list[tuple[int, int]]:
+    """The range of each block of a fresh encryption: the value itself, or else its digits."""
+    if high - low < parameters.size:
+        return [(low, high)]
+    places = range(digit_count(parameters, low, high))
+    return [(0, min(BASE - 1, high - low >> DIGIT_BITS * place)) for place in places]
+
+
 def plain_digits(values: Any, count: int) -> list[Any]:
     """The lowest digits of public integers."""
     return [np.asarray(values, object) >> DIGIT_BITS * i & BASE - 1 for i in range(count)]
 
 
 def is_digit(block: Block) -> bool:
-    return 0 <= block.low <= block.high < BASE and block.deviation <= block.parameters.deviation
+    return 0 <= block.low <= block.high < BASE and block.deviation <= block.parameters._deviation
 
 
 def _grouped(column: Sequence[Block]) -> list[Block]:
     """The column's terms, added up as far as a lookup can take the sums."""
     groups: list[Block] = []
     for term in sorted(column, key=lambda block: -block.high):
-        size, noisiest = term.parameters.size, term.parameters.max_deviation
+        size, noisiest = term.parameters.size, term.parameters._max_deviation
         for place, group in enumerate(groups):
             if group.high + term.high < size and group.deviation + term.deviation <= noisiest:
                 groups[place] = group.plus(term)

@@ -9,7 +9,7 @@ import numpy as np
 
 from ... import kernels
 from ...container import Reader, Writer
-from ...errors import InputError, NoiseError
+from ...errors import InputError, MismatchError, NoiseError
 from ...kernels import Array
 from ...kernels.gadget import multiply_monomial
 from ...kernels.lwe import extract_sample
@@ -19,7 +19,7 @@ from ...numbers import integer
 from ...ring.sampling import TERNARY_VARIANCE, Source
 from ...ring.values import first_outside, integer_array
 from .. import rlwe
-from ..common import PublicIdentity, Randomness, StoredKey, require_memory
+from ..common import PublicIdentity, Randomness, StoredKey, StoredSecret, require_memory
 from ..rlwe.lwe import LweSecret
 from . import digits
 from .block import require_bounded, words_of
@@ -39,26 +39,27 @@ class _Encryptor(StoredKey[Parameters], ABC):
 
         By default it has as many values as a table. A larger one is held in digits.
         """
-        parameters, numbers = self.parameters, integer_array(values, "The values")
-        low = integer("low", low)
-        high = low + parameters.size - 1 if high is None else integer("high", high, low)
-        require_bounded(low, high)
+        numbers, (low, high) = integer_array(values, "The values"), self._range(low, high)
         if outside := first_outside(numbers, low, high):
             place = f" at index {outside[0]}" if outside[0] else ""
             raise InputError(
                 f"The value{place} is {outside[1]}, outside {low} to {high}. "
                 "Declare another range, with encrypt(values, low=..., high=...)."
             )
-        if high - low < parameters.size:
-            return Ciphertext.of(self._sample(numbers, low, high))
-        count = digits.digit_count(parameters, low, high)
-        plain = digits.plain_digits(numbers.astype(object) - low, count)
-        limits = [min(digits.BASE - 1, high - low >> digits.DIGIT_BITS * i) for i in range(count)]
-        blocks = (self._sample(row, 0, most) for row, most in zip(plain, limits, strict=True))
-        return Ciphertext(low=low, high=high, blocks=tuple(blocks))
+        ranges, rows = digits.layout(self.parameters, low, high), [numbers]
+        if len(ranges) > 1:
+            rows = digits.plain_digits(numbers.astype(object) - low, len(ranges))
+        blocks = (self._sample(row, *ends) for row, ends in zip(rows, ranges, strict=True))
+        return Ciphertext(low=low, high=high, _blocks=tuple(blocks))
+
+    def _range(self, low: int, high: int | None) -> tuple[int, int]:
+        low = integer("low", low)
+        high = low + self.parameters.size - 1 if high is None else integer("high", high, low)
+        require_bounded(low, high)
+        return low, high
 
     def _sample(self, values: Any, low: int, high: int) -> Sample:
-        words = words_of(values, self.parameters.step)
+        words = words_of(values, self.parameters._step)
         key, rows, variance = self._encrypt_words(words.reshape(-1))
         return Sample(
             parameters=self.parameters,
@@ -73,13 +74,13 @@ class _Encryptor(StoredKey[Parameters], ABC):
 class PublicKey(_Encryptor, PublicIdentity):
     """Encrypts, and holds the keys that lookups need. It cannot decrypt."""
 
-    KIND, PARAMETERS = "TFHE public key", Parameters
+    _KIND, _PARAMETERS = "TFHE public key", Parameters
 
     def __init__(
         self, encryption: rlwe.Seeded, bootstrapping: BootstrappingKey, source: Source | None = None
     ) -> None:
         self.parameters = bootstrapping.parameters
-        self.bootstrapping = bootstrapping.expanded()
+        self._bootstrapping = bootstrapping.expanded()
         self._encryption = encryption
         self._source = source or Source()
 
@@ -97,12 +98,42 @@ class PublicKey(_Encryptor, PublicIdentity):
             message = np.pad(chunk, (0, degree - len(chunk)))[np.newaxis]
             packed = rlwe.add_to_body(TORUS, kernels.add(TORUS, masked, errors), message)
             each = multiply_monomial(TORUS, packed, -np.arange(len(chunk))[:, np.newaxis])
-            rows.append(self.bootstrapping.switch(extract_sample(TORUS, each)))
-        in_ring = (1 + degree * (TERNARY_VARIANCE + 1 / 2)) * parameters.ring_variance
+            rows.append(self._bootstrapping.switch(extract_sample(TORUS, each)))
+        in_ring = (1 + degree * (TERNARY_VARIANCE + 1 / 2)) * parameters._ring_variance
         return self, np.concatenate(rows), in_ring + parameters.noise.key_switch
 
+    def adopt(self, coefficients: Any, *, low: int = 0, high: int | None = None) -> Ciphertext:
+        """Words from elsewhere, as `Ciphertext.coefficients` gives them for this range.
+
+        They are taken to have the noise of a lookup's result.
+        """
+        parameters, words = self.parameters, integer_array(coefficients, "A ciphertext")
+        low, high = self._range(low, high)
+        # A sum of samples may have spent the padding bit, and still be one block.
+        is_single = words.shape[-2:-1] == (1,) and high - low < 2 * parameters.size
+        ranges = [(low, high)] if is_single else digits.layout(parameters, low, high)
+        if words.shape[-2:] != (len(ranges), parameters.dimension + 1):
+            raise MismatchError(
+                f"Expected [..., {len(ranges)} blocks, {parameters.dimension + 1}] for values from "
+                f"{low} to {high}, got {words.shape}."
+            )
+        if outside := first_outside(words, 0, TORUS.product - 1):
+            raise InputError(f"The word {outside[1]} is outside 0 to 2^32 - 1.")
+        blocks = (
+            Sample(
+                parameters=parameters,
+                key=self,
+                parts=words[..., place : place + 1, :].astype(np.uint32),
+                low=least,
+                high=most,
+                deviation=parameters._deviation,
+            )
+            for place, (least, most) in enumerate(ranges)
+        )
+        return Ciphertext(low=low, high=high, _blocks=tuple(blocks))
+
     def _write(self, writer: Writer) -> Writer:
-        return self.bootstrapping.write(self._encryption.write(writer, "encryption"))
+        return self._bootstrapping.write(self._encryption.write(writer, "encryption"))
 
     @classmethod
     def _read(cls, reader: Reader, parameters: Parameters) -> Self:
@@ -111,10 +142,11 @@ class PublicKey(_Encryptor, PublicIdentity):
         return cls(encryption, BootstrappingKey.read(reader, parameters))
 
 
-class SecretKey(_Encryptor):
+class SecretKey(_Encryptor, StoredSecret[Parameters]):
     """Decrypts, and encrypts faster and with less noise. It carries `public`."""
 
-    KIND, PARAMETERS, IS_SECRET = "TFHE secret key", Parameters, True
+    _KIND, _PARAMETERS = "TFHE secret key", Parameters
+    public: PublicKey
 
     def __init__(self, secret: LweSecret, public: PublicKey, source: Source | None = None) -> None:
         self.parameters = public.parameters
@@ -122,28 +154,20 @@ class SecretKey(_Encryptor):
         self._secret = secret
         self._source = source or Source()
 
-    def __repr__(self) -> str:
-        return f"<TFHE secret key of public key {self.public.identity}>"
-
     def coefficients(self) -> Array:
         """The secret vector, in 0 and 1."""
         return self._secret.coefficients
 
     def _encrypt_words(self, words: Array) -> tuple[PublicKey, Array, float]:
         seeded = self._secret.encrypt(TORUS, words[np.newaxis], self._source.fresh())
-        return self.public, seeded.parts, self.parameters.sample_variance
-
-    def phase(self, samples: Array) -> Array:
-        """The phases of `[..., 1 limb, 1 + n]` words, as words."""
-        return self._secret.phase(TORUS, samples)
+        return self.public, seeded.parts, self.parameters._sample_variance
 
     def _decoded(self, x: Ciphertext) -> tuple[Array, Array]:
         """For `[*shape, block]`: the nearest whole steps to each phase, and the error in words."""
-        if not isinstance(x, Ciphertext):
-            raise InputError(f"Expected a TFHE ciphertext, not a {type(x).__name__}.")
-        self.public.require_same(x.key)
-        step = self.parameters.step
-        raised = self.phase(x.coefficients()[..., np.newaxis, :]).astype(np.int64) + step // 2
+        self._require_own(x, Ciphertext)
+        step = self.parameters._step
+        phases = self._secret.phase(TORUS, x.coefficients()[..., np.newaxis, :])
+        raised = phases.astype(np.int64) + step // 2
         return raised // step, raised % step - step // 2
 
     def decrypt(self, x: Ciphertext) -> Any:
@@ -151,9 +175,9 @@ class SecretKey(_Encryptor):
         steps, size = self._decoded(x)[0], self.parameters.size
         if not has_values(steps):
             return steps[..., 0]
-        total = np.full(x.shape, x.low if len(x.blocks) > 1 else 0, object)
+        total = np.full(x.shape, x.low if len(x._blocks) > 1 else 0, object)
         is_sound = True
-        for place, block in enumerate(x.blocks):
+        for place, block in enumerate(x._blocks):
             # Of the values with this phase, the one that is nearest to the range.
             start = (block.low + block.high) // 2 - size + 1
             values = np.asarray((steps[..., place].astype(object) - start) % (2 * size) + start)
@@ -186,14 +210,16 @@ class SecretKey(_Encryptor):
 
 @dataclass(frozen=True)
 class Keys:
+    """What `keygen` makes. Give `public` to whoever computes."""
+
     secret: SecretKey
     public: PublicKey
 
 
 def _require_memory(parameters: Parameters) -> None:
-    sizes = parameters.key_sizes
+    bootstrapping, switching = parameters._expanded_bytes
     # The native backend's own form of the bootstrapping key is twice the size of that key.
-    needed = sizes.public + 3 * sizes.bootstrapping + sizes.switching
+    needed = parameters.key_sizes.public + 3 * bootstrapping + switching
     require_memory(needed, "Use a smaller degree, or fewer digits.")
 
 
@@ -206,7 +232,7 @@ def keygen(
     they are for experiments only.
     """
     randomness = Randomness(Parameters, parameters, "4bit", seed)
-    parameters.require_secure(allow_insecure or parameters.allow_insecure)
+    parameters._require_secure(allow_insecure or parameters.allow_insecure)
     _require_memory(parameters)
     root = randomness.root
     secret = LweSecret(

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from functools import cached_property
 from types import MappingProxyType
-from typing import Any, NamedTuple
+from typing import Any
 
 from ...container import Reader
 from ...errors import ParameterError
@@ -14,31 +14,14 @@ from ...kernels.torus import TORUS, Bootstrapping
 from ...numbers import integer
 from ...ring.ring import checked_degree
 from ...ring.security import BinarySecurity
-from ..common import StoredParameters
+from ..common import KeySizes, StoredParameters, paper_set
 from ..rlwe import variance
+from ..rlwe.variance import Noise
 
 _MAX_DIMENSION = 4096
 _NOISE_UNITS = 1 << 16
 #: Of one unit of the torus's last place, which rounding a Gaussian to a word adds.
 _WORD_VARIANCE = 2.0**-64 / 12
-
-
-class KeySizes(NamedTuple):
-    """In bytes. `public` is as stored, and the two keys in it are as expanded (Table 3)."""
-
-    secret: int
-    public: int
-    bootstrapping: int
-    switching: int
-    ciphertext: int
-
-
-class Noise(NamedTuple):
-    """The predicted variance that each step of a bootstrap adds, on the unit torus."""
-
-    blind_rotation: float
-    key_switch: float
-    modulus_switch: float
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -96,13 +79,12 @@ class Parameters(StoredParameters):
             raise ParameterError(
                 "Products would overflow the Goldilocks field. Use smaller digits."
             )
-        self.require_secure(self.allow_insecure)
+        self._require_secure(self.allow_insecure)
         if self.failure_log2 > -self.failure_bits and not self.approximate:
-            source = max(Noise._fields, key=lambda name: getattr(self.noise, name))
             raise ParameterError(
                 f"A lookup of {self.bits} bits would fail with probability "
                 f"2^{self.failure_log2:.0f}, and the limit is 2^-{self.failure_bits}. Most noise "
-                f"comes from the {source.replace('_', ' ')}. Use fewer bits, a larger degree or "
+                f"comes from the {self.noise._main_source()}. Use fewer bits, a larger degree or "
                 "more digits, or pass approximate=True."
             )
 
@@ -112,12 +94,12 @@ class Parameters(StoredParameters):
         return 1 << self.bits
 
     @property
-    def step(self) -> int:
+    def _step(self) -> int:
         """The phase of the value 1, as a word."""
         return 1 << 31 - self.bits
 
     @cached_property
-    def layout(self) -> Bootstrapping:
+    def _layout(self) -> Bootstrapping:
         return Bootstrapping(
             Gadget.covering(TORUS, self.digit_bits, self.digits),
             Gadget.covering(TORUS, self.switching_digit_bits, self.switching_digits),
@@ -131,7 +113,7 @@ class Parameters(StoredParameters):
         ring = BinarySecurity(dimension=self.degree, noise_log2=self.ring_noise_log2)
         return ring if ring.margin_bits < min(0, samples.margin_bits) else samples
 
-    def require_secure(self, allow_insecure: bool) -> None:
+    def _require_secure(self, allow_insecure: bool) -> None:
         weakest = self.security
         if not weakest.is_secure and not allow_insecure:
             raise ParameterError(
@@ -142,11 +124,12 @@ class Parameters(StoredParameters):
 
     @cached_property
     def noise(self) -> Noise:
+        """The predicted variance that each step of a bootstrap adds, on the unit torus."""
         n, degree = self.dimension, self.degree
-        gadget, switching = self.layout.gadget, self.layout.switching
-        errors = 2 * degree * variance.digit_energy(gadget) * self.ring_variance
+        gadget, switching = self._layout.gadget, self._layout.switching
+        errors = 2 * degree * variance.digit_energy(gadget) * self._ring_variance
         skipped = (1 + degree / 2) * variance.skipped(gadget) / 4**32
-        switch = variance.digit_energy(switching) * self.sample_variance
+        switch = variance.digit_energy(switching) * self._sample_variance
         return Noise(
             blind_rotation=n * (errors + skipped / 2),
             key_switch=degree * (switch + variance.skipped(switching) / 4**32 / 2),
@@ -154,26 +137,30 @@ class Parameters(StoredParameters):
         )
 
     @property
-    def sample_variance(self) -> float:
+    def _sample_variance(self) -> float:
         return math.exp2(2 * self.noise_log2) + _WORD_VARIANCE
 
     @property
-    def ring_variance(self) -> float:
+    def _ring_variance(self) -> float:
         return math.exp2(2 * self.ring_noise_log2) + _WORD_VARIANCE
 
     @property
-    def deviation(self) -> float:
-        """Of a lookup's result, on the unit torus."""
-        return math.sqrt(self.noise.blind_rotation + self.noise.key_switch)
+    def noise_variance(self) -> float:
+        """The predicted variance of the error in a lookup's result, on the unit torus."""
+        return self.noise.blind_rotation + self.noise.key_switch
 
-    def stored_noise(self, deviation: float) -> int:
+    @property
+    def _deviation(self) -> float:
+        return math.sqrt(self.noise_variance)
+
+    def _stored_noise(self, deviation: float) -> int:
         """In 2^-16 of a lookup's deviation, so that no file hangs on the last bit of that."""
-        return math.ceil(round(deviation / self.deviation * _NOISE_UNITS, 3))
+        return math.ceil(round(deviation / self._deviation * _NOISE_UNITS, 3))
 
-    def deviation_of(self, stored_noise: int) -> float:
-        return stored_noise / _NOISE_UNITS * self.deviation
+    def _deviation_of(self, stored_noise: int) -> float:
+        return stored_noise / _NOISE_UNITS * self._deviation
 
-    def failure_at(self, deviation: float) -> float:
+    def _failure_at(self, deviation: float) -> float:
         """log2 of the predicted chance that a lookup is wrong, for an input of this deviation."""
         # An entry is an even number of coefficients wide, so one side is half of one shorter.
         coefficients = max(self.degree / self.size - 1, 1) / 2
@@ -183,24 +170,24 @@ class Parameters(StoredParameters):
     @property
     def failure_log2(self) -> float:
         """log2 of the predicted chance that a lookup on another's result is wrong."""
-        return self.failure_at(self.deviation)
+        return self._failure_at(self._deviation)
 
     @cached_property
-    def max_deviation(self) -> float:
+    def _max_deviation(self) -> float:
         """Of the noisiest input that a lookup takes."""
         if self.approximate:
             return math.inf
         low, high = 0.0, 1.0
         for _ in range(60):
             middle = (low + high) / 2
-            fits = self.failure_at(middle) <= -self.failure_bits
+            fits = self._failure_at(middle) <= -self.failure_bits
             low, high = (middle, high) if fits else (low, middle)
         return low
 
     @property
     def max_weight(self) -> float:
         """How many lookups' results may be added up before the next lookup, with no refresh."""
-        return math.inf if self.approximate else int(self.max_deviation / self.deviation)
+        return math.inf if self.approximate else int(self._max_deviation / self._deviation)
 
     @property
     def depth(self) -> float:
@@ -209,21 +196,28 @@ class Parameters(StoredParameters):
 
     @property
     def key_sizes(self) -> KeySizes:
-        bodies = self.dimension * 2 * self.digits * self.degree
-        entries = self.degree * self.switching_digits
+        """The stored bytes of each key, and of one sample."""
+        bodies = self.dimension * 2 * self.digits + self.switching_digits
         return KeySizes(
             secret=-(-self.dimension // 8),
-            public=4 * (bodies + entries + self.degree),
-            bootstrapping=8 * 2 * bodies,
-            switching=4 * entries * (self.dimension + 1),
+            encryption=4 * self.degree,
+            bootstrapping=4 * bodies * self.degree,
             ciphertext=4 * (self.dimension + 1),
         )
 
-    def fields(self) -> dict[str, Any]:
+    @property
+    def _expanded_bytes(self) -> tuple[int, int]:
+        """Of BKNTT and of KSK, with their masks (Table 3)."""
+        return (
+            8 * self.dimension * 2 * self.digits * 2 * self.degree,
+            4 * self.degree * self.switching_digits * (self.dimension + 1),
+        )
+
+    def _fields(self) -> dict[str, Any]:
         return {entry.name: getattr(self, entry.name) for entry in fields(self) if entry.compare}
 
     @classmethod
-    def read(cls, reader: Reader, *, allow_insecure: bool) -> "Parameters":
+    def _read(cls, reader: Reader, *, allow_insecure: bool) -> "Parameters":
         kinds = {entry.name: type(entry.default) for entry in fields(cls) if entry.compare}
         stored: dict[str, Any] = {name: reader.field(name, kind) for name, kind in kinds.items()}
         return cls(**stored, allow_insecure=allow_insecure)
@@ -231,7 +225,8 @@ class Parameters(StoredParameters):
 
 def _paper() -> Parameters:
     """Section VI. It gives no ring noise and no key-switch base, so these are the kindest ones."""
-    parameters = Parameters(
+    return paper_set(
+        Parameters,
         bits=14,
         dimension=800,
         noise_log2=-19,
@@ -241,10 +236,7 @@ def _paper() -> Parameters:
         switching_digits=7,
         centred=False,
         approximate=True,
-        allow_insecure=True,
     )
-    vars(parameters)["allow_insecure"] = False  # So that keygen asks for permission.
-    return parameters
 
 
 PRESETS: Mapping[str, Parameters] = MappingProxyType(

@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
 from ... import kernels, progress
 from ...container import Reader, Writer
-from ...errors import MismatchError
 from ...kernels import Array
 from ...kernels.torus import TORUS
+from ..operands import flat_rows
 from .block import Block
 
 if TYPE_CHECKING:
@@ -21,13 +20,6 @@ if TYPE_CHECKING:
 
 #: Samples that are bootstrapped in one kernel call.
 _BATCH = 64
-
-
-def common_shape(*shapes: tuple[int, ...]) -> tuple[int, ...]:
-    try:
-        return np.broadcast_shapes(*shapes)
-    except ValueError:
-        raise MismatchError(f"The shapes {shapes[0]} and {shapes[-1]} do not broadcast.") from None
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -45,14 +37,13 @@ class Sample(Block):
 
     @property
     def rows(self) -> Array:
-        return self.parts.reshape(math.prod(self.shape), *self.parts.shape[-2:])
+        return flat_rows(self.parts)
 
     def broadcast_to(self, shape: tuple[int, ...]) -> Self:
         return replace(self, parts=np.broadcast_to(self.parts, (*shape, *self.parts.shape[-2:])))
 
-    def __getitem__(self, index: Any) -> Self:
-        chosen = np.asarray(np.arange(len(self.rows)).reshape(self.shape)[index])
-        return replace(self, parts=self.rows.take(chosen, axis=0))
+    def take(self, places: Array) -> Self:
+        return replace(self, parts=self.rows.take(places, axis=0))
 
     @staticmethod
     def stack(samples: Sequence[Sample]) -> Sample:
@@ -80,7 +71,7 @@ class Sample(Block):
 
     @classmethod
     def _bootstrapped(cls, blocks: Sequence[Self], test_vectors: Sequence[Array]) -> list[Self]:
-        key, counts = blocks[0].key.bootstrapping, [len(block.rows) for block in blocks]
+        key, counts = blocks[0].key._bootstrapping, [len(block.rows) for block in blocks]
         rows, vectors = np.concatenate([block.rows for block in blocks]), np.stack(test_vectors)
         owners, done = np.repeat(np.arange(len(blocks)), counts), [rows[:0]]
         for batch in progress.slices("Bootstrapping", len(rows), _BATCH):
@@ -92,7 +83,7 @@ class Sample(Block):
         ]
 
     def write(self, writer: Writer, name: str) -> None:
-        noise = self.parameters.stored_noise(self.deviation)
+        noise = self.parameters._stored_noise(self.deviation)
         facts = {"low": self.low, "count": self.count, "noise": noise}
         writer.fields |= {f"{name}.{fact}": value for fact, value in facts.items()}
         writer.put_residues(name, TORUS.moduli, self.parts)
@@ -106,5 +97,5 @@ class Sample(Block):
             parts=reader.get_residues(name, TORUS.moduli, shape, parameters.dimension + 1),
             low=low,
             high=low + reader.integer(f"{name}.count", 1, 2 * parameters.size) - 1,
-            deviation=parameters.deviation_of(reader.integer(f"{name}.noise", 0, 1 << 256)),
+            deviation=parameters._deviation_of(reader.integer(f"{name}.noise", 0, 1 << 256)),
         )

@@ -117,7 +117,7 @@ def test_each_cluster_has_its_metadata_half_the_address_space_up(tmp_path):
     keys = toy_keys(dimension=9).public
     with BlobStore(tmp_path / "drive") as store:
         blob = store.create(nvme.Metadata(Kind.KEY, 5, 1, nvme.key_set(keys)))
-        store.write(blob, keys.bootstrapping.keys)
+        store.write(blob, keys._bootstrapping.keys)
         stored = [store.driver.read(16 * c + 512) for c in store[blob].clusters()]
     found = [nvme.Metadata.from_bytes(page) for page in stored]
     assert [(m.kind, m.key, m.offset) for m in found] == [(2, 5, j * CLUSTER) for j in range(3)]
@@ -139,7 +139,7 @@ def test_blobs_of_samples_compute_on_write_and_on_read(path):
 def test_calls_run_in_the_background_in_order_on_the_callers_backend(path):
     with BlobStore(path) as store:
         blob, calls = store.submit(store.create, name="a").result(), []
-        with store.lock, fa.use_backend("reference"):
+        with store._lock, fa.use_backend("reference"):
             futures = [store.submit(store.write, blob, b"%d" % i) for i in range(3)]
             backend = store.submit(lambda: fa.kernels.active_backend().name)
             for future in futures:
@@ -344,7 +344,7 @@ def test_any_damaged_page_costs_only_the_blob_that_lies_there(path):
 def test_either_copy_of_the_directory_mends_the_other(path):
     with BlobStore(path) as store:
         put(store, "a", b"data")
-        start = store.driver.controller.bridge.ssd.geometry.data_offset
+        start = store.driver._controller.bridge.ssd.geometry.data_offset
     for copy in 0, 1, 0:
         damage(path, start + copy * 31 * CLUSTER + 50)
         with BlobStore(path) as store:

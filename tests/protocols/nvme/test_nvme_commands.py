@@ -56,7 +56,7 @@ def test_ordinary_data_passes_unchanged(driver, blocks):
     driver.write(500, pattern(blocks * PAGE))
     assert driver.read(500, blocks) == pattern(blocks * PAGE)
     assert driver.read(499) == bytes(PAGE)
-    assert driver.engine.registers.table == {}
+    assert driver._engine.registers.table == {}
 
 
 def test_an_array_is_written_as_all_its_bytes(driver):
@@ -111,18 +111,18 @@ def test_rings_wrap_and_a_full_completion_queue_holds_commands_back(driver):
         assert driver.admin.execute(Command(opcode=opcode, prp1=address, dwords=dwords)).status == 0
     writes = [Command.transfer(Opcode.WRITE, lba, 1, prp1=page) for lba in (300, 301)]
     driver.host.write(submissions, b"".join(command.to_bytes() for command in writes))
-    driver.controller.ring_submission(3, 2)
+    driver._controller.ring_submission(3, 2)
     assert driver.read(300, 2) == pattern(PAGE) + bytes(PAGE)
-    driver.controller.ring_completion(3, 1)
+    driver._controller.ring_completion(3, 1)
     assert driver.read(301) == pattern(PAGE)
     deletions = [driver.admin.execute(Command(opcode=o, dwords=(3,))).status for o in (4, 0, 4, 4)]
     assert deletions == [0x10C, 0, 0, 0x101]
 
 
 def test_bad_commands_complete_with_the_specifications_status_and_change_nothing(driver):
-    page, path = driver.host.allocate(2), driver.controller.bridge.ssd.path
+    page, path = driver.host.allocate(2), driver._controller.bridge.ssd.path
     driver.host.write(page, pattern(2 * PAGE))
-    end, before = driver.controller.bridge.ssd.geometry.blocks, path.read_bytes()
+    end, before = driver._controller.bridge.ssd.geometry.blocks, path.read_bytes()
 
     def write(lba=0, blocks=1, **changes):
         return Command.transfer(Opcode.WRITE, lba, blocks, **{"prp1": page} | changes)
@@ -162,10 +162,10 @@ def test_metadata_applies_only_to_the_next_command_at_its_address(tmp_path):
             driver.write(driver.blocks + 100, announce)
             between()
             driver.write(100, b"ordinary")
-            assert driver.engine.registers.table == {}
+            assert driver._engine.registers.table == {}
         driver.write(driver.blocks + 100, announce)
         driver.write(100, host.encrypt(1).tobytes())
-        assert len(driver.engine.registers.table) == 1
+        assert len(driver._engine.registers.table) == 1
         with pytest.raises(nvme.DriveError, match="INVALID_METADATA"):
             driver.write(driver.blocks + 100, announce[:-1] + b"?")
         assert driver.read(driver.blocks + 100).startswith(announce)
@@ -197,11 +197,11 @@ def test_any_command_completes_and_a_failed_one_changes_nothing(way, tmp_path):
             if is_admin and command.opcode in (0, 1, 4) and command.dwords[0] & 0xFFFF == 1:
                 return  # It would delete the queue that this test uses.
             driver.host.write(pages[1], host.metadata(Kind.TLWE_COW, 3).to_bytes())
-            before = path.read_bytes(), dict(driver.engine.registers.table)
+            before = path.read_bytes(), dict(driver._engine.registers.table)
             status = (driver.admin if is_admin else driver.queue).execute(command).status
             seen.add(status)
             if status != Status.SUCCESS:
-                assert (path.read_bytes(), driver.engine.registers.table) == before
+                assert (path.read_bytes(), driver._engine.registers.table) == before
 
         survives()
         assert {0x00, 0x01, 0x02, 0x04, 0x0B} <= seen

@@ -20,7 +20,7 @@ def every_product(driver, keys):
     found = [host.decrypt(host.multiply(host.encrypt(x), host.encrypt(y))) for x, y in PAIRS]
     assert len(PAIRS) == 128
     assert found == [(x * y + 16) % 32 - 16 for x, y in PAIRS]  # Only -4 x -4 is as much as 16.
-    return driver.engine.registers.memory
+    return driver._engine.registers.memory
 
 
 @pytest.mark.parametrize(("way", "pages"), [(WAYS[0], 64), (WAYS[0], 2), (WAYS[1], 2)])
@@ -119,7 +119,7 @@ def test_registers_and_the_stack_follow_table_4_under_any_paging(tmp_path_factor
                 host.write_program("\n".join([*lines, f"return r{number}"]))
                 assert np.array_equal(host.sample(host.compute(9, 0)), r[number])
                 lines = []
-        registers = driver.engine.registers
+        registers = driver._engine.registers
         assert len(registers.memory.page_table) == 5 + len(stack) == 5 + registers.depth
         assert all(0 < entry.address < 1 << 38 for entry in registers.table.values())
 
@@ -137,7 +137,7 @@ def test_key_sets_of_other_sizes_share_one_program(tmp_path):
         assert small.decrypt(small.compute(1, -5)) == 5
         large.write_program("pop r2@7\nhomadd r1@7, r2@7\nreturn r1@7")
         assert large.decrypt(large.compute(9, 0)) == 10
-        assert driver.engine.registers.memory.page_outs >= 4
+        assert driver._engine.registers.memory.page_outs >= 4
 
 
 DIGITS = st.tuples(st.integers(1, 16), st.integers(1, 3)).filter(lambda d: d[0] * (d[1] - 1) < 32)
@@ -155,12 +155,12 @@ def test_any_parameters_in_metadata_compute_as_the_reference_does(
         for kind, identifier in (2, 1), (2, 2), (1, 1), (4, 1):
             metadata = Metadata(kind, 0, identifier, keys)
             driver.write(100, noise.integers(0, 255, metadata.size, np.uint8), metadata)
-        assert driver.engine.executed[4] == 1
+        assert driver._engine.executed[4] == 1
 
 
 def state(driver):
     """Every register's content, the stack pointer and the data and metadata on the SSD."""
-    registers = driver.engine.registers
+    registers = driver._engine.registers
     contents = {
         number: entry if entry.is_persistent else registers.read_sample(number).tobytes()
         for number, entry in registers.table.items()
@@ -198,7 +198,7 @@ def test_a_bad_program_changes_nothing(tmp_path, way, text, status, cause):
         host = Host(driver, toy_keys()).write_keys()
         Host(driver, toy_keys(2), 1, 400).write_keys()
         Host(driver, toy_keys(2), 0, 500).put(5, 1)
-        Host(driver, toy_keys(2), 3, 600).write(Kind.KEY, 1, toy_keys(2).public.bootstrapping.keys)
+        Host(driver, toy_keys(2), 3, 600).write(Kind.KEY, 1, toy_keys(2).public._bootstrapping.keys)
         host.put(1, 1)
         host.put(2, 2)
         host.write_program(f"homadd r1, r2\npush r1\n{text}\nreturn r1")
@@ -228,7 +228,7 @@ def test_bad_registers_change_nothing(tmp_path, way):
         assert host.decrypt(host.multiply(host.encrypt(2), host.encrypt(3))) == 6
         other = Host(driver, toy_keys(2), lba=400)
         refused(driver, Status.INVALID_REGISTER, "other keys", lambda: other.compute(9, 1))
-        other.write(Kind.KEY, 2, toy_keys(2).public.bootstrapping.switching_key)
+        other.write(Kind.KEY, 2, toy_keys(2).public._bootstrapping.switching_key)
         refused(driver, Status.MISSING_KEY, "no pair", lambda: host.compute(3, 1))
 
 
@@ -259,7 +259,7 @@ def test_a_damaged_swap_page_is_an_error(tmp_path):
         host = Host(driver, toy_keys()).write_keys()
         for number in 1, 2, 3:
             host.put(number, number)
-        geometry = driver.controller.bridge.ssd.geometry
+        geometry = driver._controller.bridge.ssd.geometry
         damage(tmp_path / WAYS[0], geometry.data_offset + geometry.blocks * 4096)
         host.write_program("return r1")
         with pytest.raises(nvme.DriveError, match="UNRECOVERED_READ_ERROR"):

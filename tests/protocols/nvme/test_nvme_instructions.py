@@ -118,7 +118,7 @@ def test_sizes_and_versions_are_checked_before_anything_is_read():
 
 
 def test_registers_have_the_sizes_of_tables_3_and_8():
-    keys = KeySet(dimension=800, degree=16384, layout=tfhe.PRESETS["paper-14bit"].layout)
+    keys = KeySet(dimension=800, degree=16384, layout=tfhe.PRESETS["paper-14bit"]._layout)
     places = [(Kind.TV, 9), (Kind.KEY, 1), (Kind.KEY, 2), (Kind.KEY, 3), (3, 5), (4, 5)]
     sizes = [Metadata(kind, 0, identifier, keys).size for kind, identifier in places]
     assert sizes == [131072, 2_097_152_000, 367_460_352, 2 * 801 * 7 * 16384 * 8, 3204, 3204]

@@ -60,7 +60,7 @@ def test_unused_and_repeated_work_is_dropped_and_registers_are_reused():
         return x
 
     program = nvme.compile(function, tiny(), (0, 15))
-    assert (program.bootstraps, len(program.registers)) == (20, 3)
+    assert (program.bootstraps, len(program._registers)) == (20, 3)
 
 
 OPERATIONS = {
@@ -209,9 +209,11 @@ def test_a_value_larger_than_the_engine_is_stored_and_a_run_on_it_names_the_reme
 def test_stored_noise_does_not_hang_on_the_models_last_bit(drive, keys, monkeypatch):
     content = nvme.compile(lambda x: x + 1, tiny(), (0, 15)).to_bytes()
     drive.store("x", keys.secret.encrypt(3).lookup(lambda v: 15 - v))
-    real = tfhe.Parameters.deviation.fget
+    real = tfhe.Parameters._deviation.fget
     for factor in 1 - 1e-15, 1 + 1e-15:
-        monkeypatch.setattr(tfhe.Parameters, "deviation", property(lambda p, f=factor: real(p) * f))
+        monkeypatch.setattr(
+            tfhe.Parameters, "_deviation", property(lambda p, f=factor: real(p) * f)
+        )
         assert nvme.compile(lambda x: x + 1, tiny(), (0, 15)).to_bytes() == content
         assert drive.run(nvme.Program.from_bytes(content), "x", into="y").bootstraps == 0
 

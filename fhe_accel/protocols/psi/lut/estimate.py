@@ -25,7 +25,7 @@ def _seconds_each(operation: Callable[[], object]) -> float:
 def expected_seconds(parameters: Parameters) -> float:
     """On the native backend. Timing any other would add to its trace and its cycles."""
     gadget, degree, work = (
-        parameters.encryption.gadget,
+        parameters.encryption._gadget,
         parameters.encryption.degree,
         parameters.work,
     )

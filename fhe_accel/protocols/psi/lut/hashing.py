@@ -40,9 +40,9 @@ def places(items: Array, parameters: Parameters, salt: bytes) -> tuple[Array, Ar
     digests = b"".join(
         hashlib.blake2s(high.to_bytes(8, "little"), key=salt).digest() for high in distinct.tolist()
     )
-    hashes = np.frombuffer(digests, "<u4").reshape(-1, 8)[inverse, : parameters.hashes]
+    hashes = np.frombuffer(digests, "<u4").reshape(-1, 8)[inverse, : parameters._hashes]
     bins = (hashes ^ items[:, np.newaxis]) % parameters.bins
-    return bins, np.arange(parameters.hashes) << parameters.high_bits | highs[:, np.newaxis]
+    return bins, np.arange(parameters._hashes) << parameters._high_bits | highs[:, np.newaxis]
 
 
 def place(items: Array, parameters: Parameters, stream: Stream) -> tuple[bytes, Array, Array]:
@@ -58,7 +58,7 @@ def place(items: Array, parameters: Parameters, stream: Stream) -> tuple[bytes, 
         functions = (bins[owners[full]] == full[:, np.newaxis]).argmax(axis=1)
         held, asked = (
             np.full(parameters.bins, EMPTY),
-            np.full(parameters.bins, parameters.empty_index),
+            np.full(parameters.bins, parameters._empty_index),
         )
         held[full], asked[full] = items[owners[full]], indices[owners[full], functions]
         return salt, held, asked

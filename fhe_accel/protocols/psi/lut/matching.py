@@ -4,13 +4,10 @@ import hashlib
 import re
 import time
 from collections.abc import Iterable, Sequence
-from dataclasses import asdict, dataclass
-from typing import Any
 
 from .... import progress
 from ....errors import InputError
-from ..figures import Figures, counts
-from ..local import Exchange
+from ..report import Exchange, Result, counts, distinct_keys
 from . import estimate
 from .hashing import checked_items
 from .parameters import MAX_ITEM_BITS, Encryption, Parameters, choose_parameters
@@ -21,21 +18,10 @@ from .sender import BINS_A_REPLY, Sender
 _DECIMAL = re.compile(rb"0|[1-9][0-9]{0,18}")
 
 
-@dataclass(frozen=True, kw_only=True)
-class Report(Figures):
-    #: How far the replies may leak.
-    leakage_log2: float
-    parameters: Parameters
-
-    def as_dict(self) -> dict[str, Any]:
-        """Plain values, ready for JSON."""
-        return {**asdict(self), "parameters": self.parameters.fields()}
-
-
 def _integers(keys: Sequence[bytes], party: str) -> dict[bytes, int]:
     """Each distinct key's value."""
     values = {}
-    for key in dict.fromkeys(filter(None, keys)):
+    for key in distinct_keys(keys):
         if not _DECIMAL.fullmatch(key) or int(key) >> MAX_ITEM_BITS:
             raise InputError(
                 f"The lookup protocol takes unsigned integers of up to {MAX_ITEM_BITS} bits, in "
@@ -80,7 +66,7 @@ def match_keys(
     single_hash: bool = False,
     seed: int | None = None,
     allow_insecure: bool = False,
-) -> tuple[list[int], Report]:
+) -> Result:
     """The positions of the receiver's keys that the sender has too. Empty keys are skipped.
 
     Keys are unsigned integers in decimal. `item_bits` defaults to the smallest width that holds
@@ -100,20 +86,5 @@ def match_keys(
     asked = checked_items(theirs.values(), parameters, "receiver")
     with progress.task(estimate.announcement(parameters)):
         exchange = _exchange(sent, asked, parameters, seed)
-    common = set(exchange.common)
-    positions = [place for place, key in enumerate(receiver) if key in common]
-    return positions, Report(
-        matches=len(common),
-        matching_rows=len(positions),
-        **counts("sender", sender, len(ours)),
-        **counts("receiver", receiver, len(theirs)),
-        bytes_to_sender=exchange.bytes_to_sender,
-        bytes_to_receiver=exchange.bytes_to_receiver,
-        offline_seconds=exchange.offline_seconds,
-        online_seconds=exchange.online_seconds,
-        false_positive_log2=parameters.error_log2,
-        error_log2=parameters.error_log2,
-        leakage_log2=parameters.leakage_log2,
-        transcript_sha256=exchange.transcript_sha256,
-        parameters=parameters,
-    )
+    figures = counts("sender", sender, len(ours))
+    return exchange.result(receiver, parameters, leakage_log2=parameters.leakage_log2, **figures)

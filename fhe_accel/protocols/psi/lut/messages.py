@@ -11,12 +11,12 @@ from .parameters import Parameters
 
 
 def _writer(kind: str, parameters: Parameters, **fields: int | str) -> Writer:
-    return Writer(f"lookup PSI {kind}", parameters=parameters.fingerprint, **fields)
+    return Writer(f"lookup PSI {kind}", parameters=parameters._fingerprint, **fields)
 
 
 def _reader(kind: str, parameters: Parameters, message: bytes) -> Reader:
     reader = Reader(message, f"lookup PSI {kind}", source="The message")
-    if reader.field("parameters", str) != parameters.fingerprint:
+    if reader.field("parameters", str) != parameters._fingerprint:
         raise MismatchError(f"This lookup PSI {kind} was made under other parameters.")
     return reader
 
@@ -37,7 +37,7 @@ class Keys(NamedTuple):
 
     @classmethod
     def from_bytes(cls, parameters: Parameters, message: bytes) -> "Keys":
-        reader, gadget = _reader("key", parameters, message), parameters.encryption.gadget
+        reader, gadget = _reader("key", parameters, message), parameters.encryption._gadget
         basis, degree = gadget.basis, parameters.encryption.degree
         levels = len(expansion.exponents(degree))
         return cls(
@@ -61,8 +61,8 @@ class Query(NamedTuple):
 
     @classmethod
     def from_bytes(cls, parameters: Parameters, message: bytes) -> "Query":
-        reader, lattice = _reader("query", parameters, message), parameters.encryption.lattice
-        batch = (parameters.query_ciphertexts,)
+        reader, lattice = _reader("query", parameters, message), parameters.encryption._lattice
+        batch = (parameters._query_ciphertexts,)
         packed = SeededStack.read(reader, "packed", lattice.basis, batch, lattice.degree)
         return cls(reader.field("owner", str), reader.get_bytes("salt", SALT_BYTES), packed)
 
@@ -78,7 +78,7 @@ class Reply(NamedTuple):
         count = len(self.answers)
         writer = _writer("reply", parameters, owner=self.owner, first=self.first, count=count)
         return writer.put_residues(
-            "answers", parameters.reply_basis.moduli, self.answers
+            "answers", parameters._reply_basis.moduli, self.answers
         ).to_bytes()
 
     @classmethod
@@ -87,5 +87,5 @@ class Reply(NamedTuple):
         first = reader.integer("first", 0, parameters.bins - 1)
         batch = (reader.integer("count", 1, parameters.bins - first),)
         length = parameters.encryption.degree + 1
-        answers = reader.get_residues("answers", parameters.reply_basis.moduli, batch, length)
+        answers = reader.get_residues("answers", parameters._reply_basis.moduli, batch, length)
         return cls(reader.field("owner", str), first, answers)

@@ -15,6 +15,7 @@ from ....kernels.gadget import Gadget
 from ....numbers import integer, ntt_primes
 from ....ring.ring import checked_degree
 from ....ring.sampling import ERROR_VARIANCE, TERNARY_VARIANCE
+from ....ring.security import Security
 from ....schemes.rlwe import Lattice, expansion, lookup, variance
 
 MAX_ITEM_BITS = 32
@@ -46,13 +47,18 @@ class Encryption:
         if not self.modulus_bits:
             raise ParameterError("A ring needs at least one modulus.")
 
+    @property
+    def security(self) -> Security:
+        """The margin to the security table, and its source."""
+        return self._lattice.security
+
     @cached_property
-    def lattice(self) -> Lattice:
+    def _lattice(self) -> Lattice:
         return Lattice(degree=self.degree, basis=Basis(ntt_primes(self.degree, self.modulus_bits)))
 
     @cached_property
-    def gadget(self) -> Gadget:
-        return Gadget.covering(self.lattice.basis, self.digit_bits)
+    def _gadget(self) -> Gadget:
+        return Gadget.covering(self._lattice.basis, self.digit_bits)
 
 
 PRESETS: Mapping[str, Encryption] = MappingProxyType(
@@ -86,7 +92,7 @@ class Parameters:
         item_bits = integer("item_bits", self.item_bits, 1, MAX_ITEM_BITS)
         bin_bits = integer("bin_bits", self.bin_bits, 0, min(item_bits, MAX_BIN_BITS))
         vars(self).update(item_bits=item_bits, bin_bits=bin_bits)
-        self.encryption.lattice.security.require(self.allow_insecure)
+        self.encryption.security.require(self.allow_insecure)
         if not (self.encryption.floods or self.allow_insecure):
             raise ParameterError(
                 "This ring has no room to flood its replies, so the receiver could learn items of "
@@ -109,62 +115,63 @@ class Parameters:
         return 1 << self.bin_bits
 
     @property
-    def hashes(self) -> int:
+    def _hashes(self) -> int:
         return 1 if self.single_hash else CUCKOO_HASHES
 
     @property
-    def high_bits(self) -> int:
+    def _high_bits(self) -> int:
         """Of x_H, the part of an item that its bin does not give away."""
         return self.item_bits - self.bin_bits
 
     @property
-    def empty_index(self) -> int:
+    def _empty_index(self) -> int:
         """What an empty bin asks for: an entry that is always 0.
 
         The paper's scheme has none, so there an empty bin learns about a real item.
         """
         is_papers = self.single_hash and not self.encryption.floods
-        return 0 if is_papers else self.hashes << self.high_bits
+        return 0 if is_papers else self._hashes << self._high_bits
 
     @property
     def index_bits(self) -> int:
         """An index is the number of a hash function above x_H."""
-        return max(1, self.high_bits, self.empty_index.bit_length())
+        return max(1, self._high_bits, self._empty_index.bit_length())
 
     @property
-    def packed_values(self) -> int:
+    def _packed_values(self) -> int:
         """One for each bin, bit of its index and weight of the gadget."""
-        return self.bins * self.index_bits * len(self.encryption.gadget)
+        return self.bins * self.index_bits * len(self.encryption._gadget)
 
     @property
-    def query_ciphertexts(self) -> int:
-        return -(-self.packed_values // self.encryption.degree)
+    def _query_ciphertexts(self) -> int:
+        return -(-self._packed_values // self.encryption.degree)
 
     @property
     def work(self) -> Work:
+        """The sender's `substitutions`, `conversions` and `cmuxes` in one run."""
         degree = self.encryption.degree
         return Work(
-            substitutions=expansion.substitutions(self.packed_values, degree),
-            conversions=self.packed_values,
+            substitutions=expansion.substitutions(self._packed_values, degree),
+            conversions=self._packed_values,
             cmuxes=self.bins * lookup.cmuxes(self.index_bits, degree),
         )
 
     @property
-    def lookup_variance(self) -> float:
+    def _lookup_variance(self) -> float:
         """Of a lookup's noise modulo Q, before any flooding."""
-        gadget, degree = self.encryption.gadget, self.encryption.degree
+        gadget, degree = self.encryption._gadget, self.encryption.degree
         # Each level of an expansion doubles the variance, and adds a key switch's.
         expanded = degree * ERROR_VARIANCE + (degree - 1) * variance.key_switch(gadget, degree)
         converted = expanded * degree * TERNARY_VARIANCE + variance.external_product(gadget, degree)
         return self.index_bits * degree * variance.digit_energy(gadget) * (expanded + converted)
 
     @property
-    def flood(self) -> int:
+    def _flood(self) -> int:
         """Flooding noise is uniform up to this size, which is half of a reply's margin."""
-        return self.encryption.lattice.basis.product // 8 if self.encryption.floods else 0
+        return self.encryption._lattice.basis.product // 8 if self.encryption.floods else 0
 
     @property
-    def reply_basis(self) -> Basis:
+    def _reply_basis(self) -> Basis:
         """A power of two that puts 12 deviations of the rounding within an eighth of itself."""
         deviation = math.sqrt(variance.rounding(self.encryption.degree))
         return Basis((1 << math.ceil(math.log2(8 * 12 * deviation)),))
@@ -172,26 +179,33 @@ class Parameters:
     @property
     def error_log2(self) -> float:
         """log2 of the predicted chance that noise flips any reply. Nothing else can go wrong."""
-        basis, rounding = self.encryption.lattice.basis, variance.rounding(self.encryption.degree)
-        relative = self.lookup_variance / basis.product**2 + rounding / self.reply_basis.product**2
+        basis, rounding = self.encryption._lattice.basis, variance.rounding(self.encryption.degree)
+        relative = (
+            self._lookup_variance / basis.product**2 + rounding / self._reply_basis.product**2
+        )
         relative += (len(basis) - 1) * rounding / basis.moduli[0] ** 2
-        margin = 1 / 4 - self.flood / basis.product
+        margin = 1 / 4 - self._flood / basis.product
         return min(0.0, self.bin_bits + variance.tail_log2(margin, relative))
+
+    @property
+    def false_positive_log2(self) -> float:
+        """A bound for the whole run. A flipped reply is not detected, so it is `error_log2`."""
+        return self.error_log2
 
     @property
     def leakage_log2(self) -> float:
         """log2 of the predicted statistical distance of all replies' noise from pure flooding."""
-        if not self.flood:
+        if not self._flood:
             return 0.0
-        return self.bin_bits + math.log2(math.sqrt(self.lookup_variance) / (2 * self.flood))
+        return self.bin_bits + math.log2(math.sqrt(self._lookup_variance) / (2 * self._flood))
 
-    def fields(self) -> dict[str, Any]:
+    def _fields(self) -> dict[str, Any]:
         shape = {name: getattr(self, name) for name in ("item_bits", "bin_bits", "single_hash")}
         return {**asdict(self.encryption), **shape}
 
     @cached_property
-    def fingerprint(self) -> str:
-        return hashlib.sha256(json.dumps(self.fields()).encode()).hexdigest()[:16]
+    def _fingerprint(self) -> str:
+        return hashlib.sha256(json.dumps(self._fields()).encode()).hexdigest()[:16]
 
 
 def choose_parameters(

@@ -23,12 +23,12 @@ class Receiver:
         self, items: Iterable[int], parameters: Parameters, *, seed: int | None = None
     ) -> None:
         self.parameters = parameters
-        self._stream = Stream.root(seed).derive("lut receiver", parameters.fingerprint)
+        self._stream = Stream.root(seed).derive("lut receiver", parameters._fingerprint)
         items = hashing.checked_items(items, parameters, "receiver")
         self._salt, self._held, self._indices = hashing.place(
             items, parameters, self._stream.derive("salt")
         )
-        lattice = parameters.encryption.lattice
+        lattice = parameters.encryption._lattice
         self._secret = rlwe.Secret(
             lattice, self._stream.derive("secret").ternary((lattice.degree,))
         )
@@ -37,7 +37,8 @@ class Receiver:
         self._answered = np.zeros(parameters.bins, bool)
 
     def keys(self) -> bytes:
-        gadget, stream = self.parameters.encryption.gadget, self._stream
+        """The evaluation keys."""
+        gadget, stream = self.parameters.encryption._gadget, self._stream
         return Keys(
             self._name,
             expansion.keys(self._secret, gadget, stream.derive("substitution")),
@@ -46,7 +47,8 @@ class Receiver:
         ).to_bytes(self.parameters)
 
     def query(self) -> bytes:
-        parameters, gadget = self.parameters, self.parameters.encryption.gadget
+        """The encrypted index of every bin."""
+        parameters, gadget = self.parameters, self.parameters.encryption._gadget
         basis, degree = gadget.basis, parameters.encryption.degree
         bits = self._indices[:, np.newaxis] >> np.arange(parameters.index_bits) & 1
         weighted = rgsw.weighted(gadget, small_to_residues(basis, bits.astype(np.int8).reshape(-1)))
@@ -55,15 +57,16 @@ class Receiver:
             self._secret.encrypt(basis, message, self._stream.derive("query", number))
             for number, message in enumerate(expansion.pack(basis, values, degree))
         )
-        packed = rlwe.SeededStack.of(parameters.query_ciphertexts, pieces)
+        packed = rlwe.SeededStack.of(parameters._query_ciphertexts, pieces)
         return Query(self._name, self._salt, packed).to_bytes(parameters)
 
-    def read(self, message: bytes) -> None:
-        reply, basis = Reply.from_bytes(self.parameters, message), self.parameters.reply_basis
-        if reply.owner != self._name:
+    def read(self, reply: bytes) -> None:
+        """Decrypt one reply."""
+        got, basis = Reply.from_bytes(self.parameters, reply), self.parameters._reply_basis
+        if got.owner != self._name:
             raise MismatchError("This reply answers another receiver's query.")
-        phases, q = LweSecret(self._secret.coefficients).phase(basis, reply.answers), basis.product
-        bins = slice(reply.first, reply.first + len(phases))
+        phases, q = LweSecret(self._secret.coefficients).phase(basis, got.answers), basis.product
+        bins = slice(got.first, got.first + len(phases))
         self._found[bins], self._answered[bins] = (phases + q // 4) % q >= q // 2, True
 
     def matches(self) -> list[int]:

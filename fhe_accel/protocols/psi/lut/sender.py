@@ -46,7 +46,7 @@ class Sender:
 
     def replies(self, keys: bytes, query: bytes) -> Iterator[bytes]:
         """The replies to a query, each for a few bins."""
-        parameters, gadget = self.parameters, self.parameters.encryption.gadget
+        parameters, gadget = self.parameters, self.parameters.encryption._gadget
         key, asked = Keys.from_bytes(parameters, keys), Query.from_bytes(parameters, query)
         if key.owner != asked.owner:
             raise MismatchError("The keys and the query come from different receivers.")
@@ -56,7 +56,7 @@ class Sender:
         group = min(BINS_A_REPLY, parameters.bins)
         shape = (group, parameters.index_bits, len(gadget))
         values = expansion.expand(
-            gadget, asked.packed.parts, key.substitution.parts, parameters.packed_values
+            gadget, asked.packed.parts, key.substitution.parts, parameters._packed_values
         )
         for number, halves in enumerate(_regrouped(values, int(np.prod(shape)))):
             first = number * group
@@ -68,7 +68,7 @@ class Sender:
 
     def _table(self, ones: Array, bins: range, start: int, stop: int) -> Array:
         """Polynomials of these bins' tables, with Q/2 for each 1. `ones` lists bin || index."""
-        lattice, bits = self.parameters.encryption.lattice, self.parameters.index_bits
+        lattice, bits = self.parameters.encryption._lattice, self.parameters.index_bits
         entries = np.zeros((len(bins), (stop - start) * lattice.degree), np.int8)
         for row, number in zip(entries, bins, strict=True):
             low = (number << bits) + start * lattice.degree
@@ -80,21 +80,21 @@ class Sender:
 
     def _answers(self, found: Array, key: Keys) -> Array:
         """Each lookup's constant term as an LWE ciphertext at the reply's small modulus."""
-        basis = self.parameters.encryption.lattice.basis
-        if self.parameters.flood:
+        basis = self.parameters.encryption._lattice.basis
+        if self.parameters._flood:
             answers = np.stack([self._hidden(x, key.encryption) for x in found])
         else:
             answers = extract_sample(basis, found)
         if len(basis) > 1:
             answers = kernels.divide(basis[:1], basis[1:], answers[:, :1], answers[:, 1:], 1)
-        return round_to_modulus(basis[:1], self.parameters.reply_basis, answers)
+        return round_to_modulus(basis[:1], self.parameters._reply_basis, answers)
 
     def _hidden(self, x: Array, public_key: rlwe.Seeded) -> Array:
         """A lookup's mask and noise both depend on the table, which the paper overlooks.
 
         A fresh encryption of zero hides the mask, and flooding hides the noise.
         """
-        basis, stream, flood = public_key.basis, self._source.fresh(), self.parameters.flood
+        basis, stream, flood = public_key.basis, self._source.fresh(), self.parameters._flood
         sample = extract_sample(basis, kernels.add(basis, x, rlwe.encrypt_zero(public_key, stream)))
         draw = int.from_bytes(stream.derive("flood").read(flood.bit_length() // 8 + 17), "little")
         return add_constant(basis, sample, draw % (2 * flood + 1) - flood)

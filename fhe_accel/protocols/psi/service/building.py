@@ -25,7 +25,7 @@ from ....tables.stream import read_batches
 from ....tables.table import Table
 from ...workers import Workers
 from .. import bounds, hashing, table
-from ..inputs import labels_of
+from ..inputs import column_names, labels_of
 from ..labels import MAX_LABEL_BYTES
 from ..parameters import MAX_RECEIVER_SIZE, MAX_SENDER_SIZE, PARTITION_LOG2, Parameters
 from ..planner import choose_parameters
@@ -53,7 +53,7 @@ def stored_parameters(
     capacity = roomy if capacity is None else integer("capacity", capacity, 1)
     query_size = min(max(items, 256), 4096) if query_size is None else query_size
     integer("The query size", query_size, 1, MAX_RECEIVER_SIZE)
-    if options.get("encryption") in PAPER_SLICES:
+    if options.get("preset") in PAPER_SLICES:
         raise InputError("A database is exact and secure, so it takes no paper's preset.")
     return choose_parameters(capacity, query_size, stored=True, **options)
 
@@ -142,7 +142,11 @@ def _hash_file(
             if not draft.has_batch(name):
                 batch, keys, labels = found
                 columns = keys, labels, [row.line for row in batch.rows]
-                yield database.parameters, database.key, *(list(compress(x, keys)) for x in columns)
+                yield (
+                    database.parameters,
+                    database._key,
+                    *(list(compress(x, keys)) for x in columns),
+                )
 
     with progress.task(f"Hashing {survey.source.path}", len(missing)) as advance:
         for name, pieces in zip(
@@ -186,10 +190,10 @@ def _tabulate(p: Parameters, entries: Entries) -> tuple[int, list[bytes]]:
 
 def _build(draft: Draft, base: Database, surveys: dict[str, _Survey], workers: Workers) -> Database:
     """`base`, less the items of the file "remove", with those of "add". It may be empty."""
-    identity: list[object] = [base.parameters.fingerprint, asdict(base.keying), base.partitions]
+    identity: list[object] = [base.parameters._fingerprint, asdict(base._keying), base._partitions]
     identity += [(kind, survey.digests) for kind, survey in surveys.items()]
     job = hashlib.sha256(json.dumps(identity).encode()).hexdigest()
-    base, p = replace(base, key=draft.resume(job, base.key)), base.parameters
+    base, p = replace(base, _key=draft.resume(job, base._key)), base.parameters
     for kind, survey in surveys.items():
         _hash_file(draft, base, kind, survey, workers)
     made: dict[int, Partition] = {}
@@ -201,11 +205,11 @@ def _build(draft: Draft, base: Database, surveys: dict[str, _Survey], workers: W
             pieces = [changes["add"]] if "add" in changes else []
             if finished := draft.finished(number):
                 made[number] = finished
-            elif base.partitions and not any(len(x.outputs) for x in changes.values()):
-                made[number] = base.partitions[number]
+            elif base._partitions and not any(len(x.outputs) for x in changes.values()):
+                made[number] = base._partitions[number]
             else:
-                if base.partitions:
-                    old = entries_from_bytes(p, *base.read(base.partitions[number].entries))
+                if base._partitions:
+                    old = entries_from_bytes(p, *base._read(base._partitions[number].entries))
                     gone = _identities(_joined(list(changes.values())))
                     pieces.append(old.take(~np.isin(_identities(old), gone)))
                 started.append(number)
@@ -218,7 +222,7 @@ def _build(draft: Draft, base: Database, surveys: dict[str, _Survey], workers: W
             number = started.popleft()
             made[number] = draft.finish(number, items, containers)
             advance(1)
-    database = replace(base, partitions=tuple(made[number] for number in range(p.partitions)))
+    database = replace(base, _partitions=tuple(made[number] for number in range(p.partitions)))
     _require_room(p, database.items)
     draft.publish(database)
     return database
@@ -243,7 +247,7 @@ def prepare(
     source: files.PathLike,
     output: files.PathLike,
     *,
-    columns: Sequence[str] = (),
+    column: str | Sequence[str] | None = None,
     label: str | None = None,
     ignore_case: bool = False,
     query_size: int | None = None,
@@ -251,7 +255,7 @@ def prepare(
     label_bytes: int | None = None,
     preset: str | None = None,
     partitions: int | None = None,
-    megabits: float = 100,
+    mbps: float = 100,
     reading: ReadOptions | None = None,
     threads: int | None = None,
     scheduler: str | None = None,
@@ -270,7 +274,7 @@ def prepare(
     limit = MAX_LABEL_BYTES if label_bytes is None else label_bytes
     file = _Input(
         path=source,
-        columns=[columns] if isinstance(columns, str) else columns,
+        columns=column_names(column),
         reading=reading or ReadOptions(),
         ignore_case=ignore_case,
         label=label,
@@ -284,17 +288,17 @@ def prepare(
             capacity,
             query_size,
             label_bytes=0 if label is None else label_bytes or max(1, survey.longest_label),
-            encryption=preset,
+            preset=preset,
             partitions=partitions,
-            megabits=megabits,
+            mbps=mbps,
         )
         empty = Database(
             folder=Path(output),
             parameters=p,
-            keying=Keying(width=survey.width, ignore_case=ignore_case, label=label),
+            _keying=Keying(width=survey.width, ignore_case=ignore_case, label=label),
             columns=tuple(file.columns),
-            key=oprf.SUITES[p.oprf].derive_key(Stream.root().read(32)),
-            partitions=(),
+            _key=oprf.SUITES[p.oprf].derive_key(Stream.root().read(32)),
+            _partitions=(),
         )
         return _build(draft, empty, {"add": survey}, workers)
 
@@ -304,7 +308,7 @@ def update(
     *,
     add: files.PathLike | None = None,
     remove: files.PathLike | None = None,
-    columns: Sequence[str] = (),
+    column: str | Sequence[str] | None = None,
     label: str | None = None,
     reading: ReadOptions | None = None,
     threads: int | None = None,
@@ -314,27 +318,29 @@ def update(
     """Remove one file's keys, and then add another's. A key that is there gets its new label.
 
     Only the new keys are hashed, and only the partitions that they fall in are built again. The
-    columns default to those of `prepare`.
+    key columns default to those of `prepare`.
     """
     if add is None and remove is None:
         raise InputError("Name a file of items to add, or one of items to remove.")
     Database.open(database)
     with Workers(threads, scheduler) as workers, Draft.claim(database) as draft:
         base, surveys = Database.open(database), {}
-        if label is not None and base.keying.label is None:
+        if label is not None and base._keying.label is None:
             raise InputError(f"{database} has no labels. `psi prepare --label` makes one that has.")
         for kind, path in (("remove", remove), ("add", add)):
             if path is not None:
                 file = _Input(
                     path=path,
-                    columns=([columns] if isinstance(columns, str) else columns) or base.columns,
+                    columns=column_names(column) or base.columns,
                     reading=reading or ReadOptions(),
-                    ignore_case=base.keying.ignore_case,
-                    label=(label or base.keying.label) if kind == "add" else None,
+                    ignore_case=base._keying.ignore_case,
+                    label=(label or base._keying.label) if kind == "add" else None,
                 )
                 surveys[kind] = file.survey(
                     [] if notes is None else notes, base.parameters.label_bytes
                 )
-                base.keying.require_same(width := surveys[kind].width, False, str(path))
-                base = replace(base, keying=replace(base.keying, width=base.keying.width or width))
+                base._keying.require_same(width := surveys[kind].width, False, str(path))
+                base = replace(
+                    base, _keying=replace(base._keying, width=base._keying.width or width)
+                )
         return _build(draft, base, surveys, workers)

@@ -5,11 +5,10 @@ import math
 import socket
 import ssl
 import time
-from collections.abc import Iterable
+from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from itertools import chain
-from typing import Self
+from typing import Any, Self
 
 from .... import files, progress
 from ....container import Reader, Writer
@@ -17,31 +16,16 @@ from ....errors import InputError, ProtocolError
 from ....tables.values import Collection
 from ... import tls
 from ...transport import DEFAULT_TIMEOUT, Address, Connection, Link, checked_timeout
+from ..inputs import column_names, label_text
 from ..parameters import Parameters
 from ..receiver import Receiver
+from ..report import Exchange, Result, distinct_keys
 from . import wire
 from .database import Keying
 
 #: What a server may ask of this side: the rows of all tables, and the bytes of one message.
 _MOST_ROWS, _MOST_BYTES = 1 << 27, 1 << 30
 _MOST_AHEAD = 64
-
-
-@dataclass(frozen=True, kw_only=True)
-class Answer:
-    """The time is measured. The bounds are for all of its queries together."""
-
-    #: The places of the keys that the sender has too, and their labels if the database has any.
-    positions: list[int]
-    labels: list[bytes] | None
-    matches: int
-    queries: int
-    bytes_to_sender: int
-    bytes_to_receiver: int
-    online_seconds: float
-    false_positive_log2: float
-    error_log2: float
-    transcript_sha256: str
 
 
 def _link(address: Address, context: ssl.SSLContext | None, timeout: float) -> Link:
@@ -102,7 +86,7 @@ class Client:
             welcome = Reader(message, wire.WELCOME, source="Its greeting")
             self._offer = welcome.get_bytes("offer")
             self.parameters = p = Parameters.from_bytes(self._offer)
-            self.keying = Keying.read(welcome)
+            self._keying = Keying.read(welcome)
             #: The items that this client may still ask about.
             self.items_left = welcome.field("items_left", int)
             self._ahead = welcome.integer("ahead", 1, _MOST_AHEAD)
@@ -115,44 +99,44 @@ class Client:
         self._connection.limit = wire.largest_reply(p)
         self._connection.send_limit = wire.largest_query(p)
 
-    def intersect(self, items: Iterable[object]) -> Answer:
-        """Ask about a list or array, whose entries become keys as they do in `psi.intersect`."""
-        collection = Collection(items, [], "The receiver")
-        self.keying.require_same(collection.width, False, "the receiver")
-        return self.match_keys(collection.keys(self.keying.ignore_case))
+    def intersect(self, items: Any, *, column: str | Sequence[str] | None = None) -> Result:
+        """Ask about a list, array or data frame, as `psi.intersect` does. Labels come as text."""
+        collection = Collection(items, column_names(column), "The receiver")
+        self._keying.require_same(collection.width, False, "the receiver")
+        result = self._match_keys(collection.keys(self._keying.ignore_case))
+        return result._in_terms_of(collection, label_text)
 
-    def match_keys(self, keys: list[bytes]) -> Answer:
+    def _match_keys(self, keys: list[bytes]) -> Result:
         """More distinct keys than one query takes go in several. Empty keys are skipped."""
-        p, distinct = self.parameters, list(dict.fromkeys(filter(None, keys)))
+        p, distinct = self.parameters, distinct_keys(keys)
         if len(distinct) > self.items_left:
             raise ProtocolError(
                 f"The server lets this client ask about {self.items_left:,} more items, and these "
                 f"are {len(distinct):,}. None was sent."
             )
         self.items_left -= len(distinct)
-        started, self._transcript, found = (
-            time.perf_counter(),
-            hashlib.sha256(),
-            dict[bytes, bytes](),
-        )
+        started, self._transcript = time.perf_counter(), hashlib.sha256()
+        found: dict[bytes, bytes] = {}
         sent, received = self._connection.bytes_sent, self._connection.bytes_received
         starts = range(0, len(distinct), p.receiver_size)
         with progress.task("Querying", len(starts) * p.queries) as advance:
             for start in starts:
                 found |= self._ask(distinct[start : start + p.receiver_size], advance)
-        positions = [position for position, key in enumerate(keys) if key in found]
-        repeats = math.log2(max(1, len(starts)))
-        return Answer(
-            positions=positions,
-            labels=[found[keys[place]] for place in positions] if p.label_bytes else None,
-            matches=len(found),
-            queries=len(starts),
+        exchange = Exchange(
+            labels=found,
             bytes_to_sender=self._connection.bytes_sent - sent,
             bytes_to_receiver=self._connection.bytes_received - received,
+            offline_seconds=0.0,
             online_seconds=time.perf_counter() - started,
+            transcript_sha256=self._transcript.hexdigest(),
+        )
+        repeats = math.log2(max(1, len(starts)))
+        return exchange.result(
+            keys,
+            p,
+            queries=len(starts),
             false_positive_log2=p.false_positive_log2 + repeats,
             error_log2=p.error_log2 + repeats,
-            transcript_sha256=self._transcript.hexdigest(),
         )
 
     def _send(self, message: bytes) -> None:
@@ -160,9 +144,8 @@ class Client:
         try:
             self._connection.send(message)
         except ProtocolError:
-            while (
-                True
-            ):  # The server may have said why it left, and reading ends in an error anyway.
+            # The server may have said why it left, and reading ends in an error anyway.
+            while True:
                 wire.answer(self._connection)
 
     def _receive(self) -> bytes:

@@ -140,25 +140,25 @@ class Database:
 
     folder: Path
     parameters: Parameters
-    keying: Keying
+    _keying: Keying
     #: The key columns of the file that it was made from, as they were named.
     columns: tuple[str, ...]
-    key: int = field(repr=False)
-    partitions: tuple[Partition, ...] = field(repr=False)
+    _key: int = field(repr=False)
+    _partitions: tuple[Partition, ...] = field(repr=False)
 
     @property
     def items(self) -> int:
-        return sum(partition.items for partition in self.partitions)
+        return sum(partition.items for partition in self._partitions)
 
     @property
-    def stored(self) -> set[Stored]:
-        return {file for part in self.partitions for file in (part.entries, *part.bundles)}
+    def _stored(self) -> set[Stored]:
+        return {file for part in self._partitions for file in (part.entries, *part.bundles)}
 
-    def manifest(self) -> bytes:
-        listed = [partition.to_json() for partition in self.partitions]
-        writer = self.keying.write(Writer(_KIND, columns=self.columns, partitions=listed))
+    def _manifest(self) -> bytes:
+        listed = [partition.to_json() for partition in self._partitions]
+        writer = self._keying.write(Writer(_KIND, columns=self.columns, partitions=listed))
         writer.put_bytes("offer", self.parameters.to_bytes())
-        return writer.put_bytes("key", self.key.to_bytes(32)).to_bytes()
+        return writer.put_bytes("key", self._key.to_bytes(32)).to_bytes()
 
     @classmethod
     def open(cls, folder: files.PathLike) -> Self:
@@ -173,12 +173,12 @@ class Database:
         database = cls(
             folder=Path(folder),
             parameters=p,
-            keying=Keying.read(reader),
+            _keying=Keying.read(reader),
             columns=tuple(map(str, reader.field("columns", list))),
-            key=int.from_bytes(reader.get_bytes("key", 32)),
-            partitions=parts,
+            _key=int.from_bytes(reader.get_bytes("key", 32)),
+            _partitions=parts,
         )
-        for name, size in database.stored:
+        for name, size in database._stored:
             found = Path(folder, name).stat().st_size if Path(folder, name).is_file() else 0
             if found != size:
                 raise FormatError(
@@ -187,7 +187,7 @@ class Database:
                 )
         return database
 
-    def read(self, file: Stored) -> tuple[bytes, str]:
+    def _read(self, file: Stored) -> tuple[bytes, str]:
         """A file's content and path. Opening the container checks the rest of it."""
         if not (path := self.folder / file.name).exists():
             raise ProtocolError("The database changed during the query. Ask again.")
@@ -195,6 +195,6 @@ class Database:
             raise FormatError(f"{path} is damaged: it is not the file that the manifest lists.")
         return content, str(path)
 
-    def bundle(self, number: int) -> tuple[bytes, str]:
+    def _bundle(self, number: int) -> tuple[bytes, str]:
         partition, bundle = divmod(number, self.parameters.bundles)
-        return self.read(self.partitions[partition].bundles[bundle])
+        return self._read(self._partitions[partition].bundles[bundle])

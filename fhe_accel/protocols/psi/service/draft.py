@@ -146,7 +146,7 @@ class Draft:
             if not STORED_NAME.fullmatch(path.name):
                 path.unlink()
         if not (self.target / MANIFEST).exists():
-            self._write(self._data / MANIFEST, database.manifest())
+            self._write(self._data / MANIFEST, database._manifest())
             _flush(self._data)
             self._data.replace(self.target)
             _flush(self.target.parent)
@@ -154,9 +154,9 @@ class Draft:
             for path in self._data.iterdir():
                 path.replace(self.target / path.name)
             _flush(self.target)
-            self._write(self.target / MANIFEST, database.manifest())
+            self._write(self.target / MANIFEST, database._manifest())
             _flush(self.target)
-        kept = {file.name for file in database.stored}
+        kept = {file.name for file in database._stored}
         for path in self.target.iterdir():
             is_ours = STORED_NAME.fullmatch(path.name) or path.name.startswith(f".{MANIFEST}.")
             if is_ours and path.name not in kept:

@@ -50,7 +50,7 @@ class Plan:
     parameters: Parameters
 
     def as_dict(self) -> dict[str, Any]:
-        parameters = self.parameters.fields()
+        parameters = self.parameters._fields()
         return {**asdict(self), "parameters": parameters}
 
 
@@ -89,7 +89,7 @@ def plan(
     sender_size: int,
     receiver_size: int,
     *,
-    megabits: float = 100,
+    mbps: float = 100,
     cores: int | None = None,
     accelerator: "str | Accelerator | None" = None,
     label_bytes: int = 0,
@@ -108,9 +108,9 @@ def plan(
         capacity,
         receiver_size,
         label_bytes=label_bytes,
-        encryption=preset,
+        preset=preset,
         partitions=partitions,
-        megabits=positive("megabits", megabits),
+        mbps=positive("mbps", mbps),
     )
     seconds, (row, word), sizes = (
         _stage_seconds(p, cores, accelerator),
@@ -128,7 +128,7 @@ def plan(
     )
     sender += word * words / cores
     # The OPRF's steps wait for each other. After them the two parties and the link work at once.
-    byte, answering = 8 / (megabits * 1e6), seconds["answering"]
+    byte, answering = 8 / (mbps * 1e6), seconds["answering"]
     blinding = seconds["blinding"] + seconds["unblinding"]
     streaming = sender - answering, receiver - blinding, byte * (sizes.queries + sizes.replies)
     querying = blinding + answering + byte * (2 * sizes.oprf + sizes.keys) + max(streaming)
@@ -137,7 +137,7 @@ def plan(
         sender_size * (64 + labels.sealed_size(label_bytes))
         + words * database.stored_word(p).itemsize
     )
-    tasks, powers = min(cores, _TASKS_AT_ONCE), 8 * p.ring.limbs * p.ring.degree * 3 * p.roots
+    tasks, powers = min(cores, _TASKS_AT_ONCE), 8 * p._ring.limbs * p._ring.degree * 3 * p.roots
     messages = 2 * (wire.largest_query(p) + wire.largest_reply(p))
     return Plan(
         prepare_seconds=preparing,

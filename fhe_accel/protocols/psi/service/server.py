@@ -186,7 +186,7 @@ class Server:
                 p, left = database.parameters, self._ledger.left(name)
             welcome = Writer(wire.WELCOME, items_left=left, ahead=self._workers.ahead)
             connection.send(
-                database.keying.write(welcome).put_bytes("offer", p.to_bytes()).to_bytes()
+                database._keying.write(welcome).put_bytes("offer", p.to_bytes()).to_bytes()
             )
             connection.limit = wire.largest_query(p)
             connection.send_limit = wire.largest_reply(p)
@@ -224,7 +224,7 @@ class Server:
             is_allowed = self._ledger.spend(name, count)
         if not is_allowed:
             raise ProtocolError(f"A client may ask about {self.limits.client_items:,} items.")
-        connection.send(Responder(p, database.key).respond(request))
+        connection.send(Responder(p, database._key).respond(request))
         for reply in self._workers.map(_reply, self._queries(connection, database)):
             connection.flush()  # A client that does not read must not fill this side's memory.
             connection.send(reply)
@@ -236,7 +236,7 @@ class Server:
             query = connection.receive()
             if messages.reader(messages.QUERY, p, query).field("number", int) != number:
                 raise ProtocolError("The queries came out of order.")
-            load: Any = partial(database.bundle, number)
+            load: Any = partial(database._bundle, number)
             if not self._workers.is_local:
                 try:
                     load = partial(tuple, load())  # Its workers may not share this disk.

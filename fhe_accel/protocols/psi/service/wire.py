@@ -18,7 +18,7 @@ def largest_query(p: Parameters) -> int:
 
 def largest_reply(p: Parameters) -> int:
     sizes = costs.traffic(p)
-    reply = sizes.replies // p.queries * p.most_parts // costs.expected_parts(p)
+    reply = sizes.replies // p.queries * p._most_parts // costs.expected_parts(p)
     return max(sizes.oprf, reply) + GREETING_BYTES
 
 
