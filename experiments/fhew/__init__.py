@@ -7,6 +7,6 @@ TABLES = [
     operations.TABLE_3,
     intersection.TABLE_4,
     intersection.TABLE_5,
-    intersection.BREAKDOWN,
+    intersection.FIGURE_10,
     area.SYMMETRY,
 ]

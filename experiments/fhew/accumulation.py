@@ -8,7 +8,13 @@ import fhe_accel as fa
 from fhe_accel.hdl.fhew.common import LANES
 from fhe_accel.kernels.placeholder import placeholder
 from fhe_accel.kernels.rotation import accumulate_ap
-from fhe_accel.lab.reproduction import Experiment, Printed, Table, Value
+from fhe_accel.lab.reproduction import (
+    Experiment,
+    Printed,
+    Table,
+    Value,
+    Values,
+)
 from fhe_accel.schemes import fhew
 
 from .machine import CLOCK_MHZ, PAPER, measured_microseconds, modelled_microseconds
@@ -35,7 +41,7 @@ def key_shape(parameters: fhew.Parameters) -> tuple[int, ...]:
     return (*parameters._accumulation_shape, 2 * len(parameters._gadget), 2, 1, parameters.degree)
 
 
-def accelerator() -> dict[tuple[str, str], Value]:
+def accelerator() -> Values:
     cells, count = {}, PAPER.accumulators
     for row, software in _PALISADE.items():
         parameters = fhew.PRESETS[_preset(row)]
@@ -55,7 +61,7 @@ def accelerator() -> dict[tuple[str, str], Value]:
     return cells
 
 
-def software() -> dict[tuple[str, str], Value]:
+def software() -> Values:
     cells = {}
     for row in _PRINTED:
         parameters = fhew.PRESETS[_preset(row)]
@@ -87,7 +93,7 @@ def simulated_cycles() -> int:
     return run.cycles
 
 
-def simulated() -> dict[tuple[str, str], Value]:
+def simulated() -> Values:
     time = simulated_cycles() / PAPER.accumulators / CLOCK_MHZ
     note, preset = "Stream-out included.", {"preset": "paper-std128-ap"}
     return {(_ON_RTL, _TIME): Value(time, "simulated", note, preset, CLOCK_MHZ, seed=1)}

@@ -1,7 +1,13 @@
 """Section 4.4: the pipelined NTT against iterative modules of the same throughput."""
 
 from fhe_accel import lab
-from fhe_accel.lab.reproduction import Experiment, Printed, Table, Value
+from fhe_accel.lab.reproduction import (
+    Experiment,
+    Printed,
+    Table,
+    Value,
+    Values,
+)
 
 _FIGURES = {"LUT": "lut", "FF": "ff", "DSP": "dsp", "BRAM": "bram"}
 _COLUMNS = "Asymmetric", "Symmetric", "Saving"
@@ -15,7 +21,7 @@ def _places(width: int) -> list[tuple[str, str]]:
     return [(f"{resource}, {width} bits", column) for resource in _FIGURES for column in _COLUMNS]
 
 
-def _compared(width: int, degree: int) -> dict[tuple[str, str], Value]:
+def _compared(width: int, degree: int) -> Values:
     """The two configurations differ in nothing but this block."""
     size = {"width": width, "degree": degree}
     areas = [lab.synth("fhew_ntt", size, symmetric=flag, route=False) for flag in (0, 1)]
@@ -29,11 +35,11 @@ def _compared(width: int, degree: int) -> dict[tuple[str, str], Value]:
     }
 
 
-def papers() -> dict[tuple[str, str], Value]:
+def papers() -> Values:
     return _compared(54, 2048)
 
 
-def narrow() -> dict[tuple[str, str], Value]:
+def narrow() -> Values:
     """Just large enough for STD128_AP."""
     return _compared(27, 1024)
 

@@ -8,7 +8,13 @@ import numpy as np
 
 from fhe_accel import kernels
 from fhe_accel.kernels.gadget import external_product
-from fhe_accel.lab.reproduction import Experiment, Printed, Table, Value
+from fhe_accel.lab.reproduction import (
+    Experiment,
+    Printed,
+    Table,
+    Value,
+    Values,
+)
 from fhe_accel.protocols.psi import lut
 from fhe_accel.protocols.psi.lut.messages import Query, Reply
 from fhe_accel.protocols.psi.lut.sender import BINS_A_REPLY
@@ -90,17 +96,18 @@ def _modelled(row: str, ours: float, note: str) -> Value:
     return Value(ours, "modelled", note, _parameters(row)._fields(), CLOCK_MHZ)
 
 
-def times() -> dict[tuple[str, str], Value]:
+def times() -> Values:
     return {
         (row, "Sender's time"): _modelled(row, sum(sender_seconds(_parameters(row))), _FASTER)
         for row in _ROWS
     }
 
 
-def bounds() -> dict[tuple[str, str], Value]:
+def bounds() -> Values:
     note = (
-        "Ours is the compute chain's time alone. The paper divides its measured time by 6, which "
-        "in some rows is less than its chain needs."
+        "Ours counts the compute chain's operations. The paper divides its measured time by 6, "
+        "software and transfers included, which gives more than its chain needs in some rows and "
+        "less in others."
     )
     return {
         (row, "Attainable bound"): _modelled(row, sum(sender_seconds(_parameters(row))[:2]), note)
@@ -108,7 +115,7 @@ def bounds() -> dict[tuple[str, str], Value]:
     }
 
 
-def traffic() -> dict[tuple[str, str], Value]:
+def traffic() -> Values:
     """From a real query. A reply's size does not depend on its values, so those are zeros."""
     cells = {}
     for row in _ROWS:
@@ -131,7 +138,7 @@ def traffic() -> dict[tuple[str, str], Value]:
     return cells
 
 
-def shares() -> dict[tuple[str, str], Value]:
+def shares() -> Values:
     row, note = next(iter(_ROWS)), "The paper post-processes in software that it calls unoptimised."
     seconds = sender_seconds(_parameters(row))
     return {
@@ -177,9 +184,9 @@ TABLE_5 = Table(
         Experiment(bounds, _places("Attainable bound")),
     ],
 )
-BREAKDOWN = Table(
-    name="breakdown",
-    title="Figure 10: where the sender's time goes, at b=32 and k=14",
+FIGURE_10 = Table(
+    name="Fig10",
+    title="Where the sender's time goes, at b=32 and k=14",
     printed=[Printed(part, "Share", 50 if part == _PARTS[-1] else None, "%") for part in _PARTS],
     experiments=[Experiment(shares, [(part, "Share") for part in _PARTS])],
 )

@@ -7,7 +7,13 @@ import fhe_accel as fa
 from fhe_accel.kernels import Array
 from fhe_accel.kernels.gadget import external_product, substitution
 from fhe_accel.kernels.placeholder import placeholder
-from fhe_accel.lab.reproduction import Experiment, Printed, Table, Value
+from fhe_accel.lab.reproduction import (
+    Experiment,
+    Printed,
+    Table,
+    Value,
+    Values,
+)
 from fhe_accel.protocols.psi import lut
 
 from .machine import CLOCK_MHZ, measured_microseconds, modelled_microseconds
@@ -33,8 +39,8 @@ def program(row: str, count: int, make: Callable[..., Array] = shapes) -> Callab
     return partial(external_product, gadget, x, make(2 * len(gadget), 2))
 
 
-def times() -> dict[tuple[str, str], Value]:
-    cells: dict[tuple[str, str], Value] = {}
+def times() -> Values:
+    cells: Values = {}
     uniform = partial(fa.Ring(RING.degree, RING._gadget.basis.moduli).random, seed=1)
     value = partial(Value, parameters={"preset": "paper-lut"}, size=f"{_IN_FLIGHT} ciphertexts")
     for row in _PRINTED:

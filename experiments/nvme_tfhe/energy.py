@@ -1,8 +1,8 @@
 """Tables 14 to 17: power is the paper's, and energy is that power for our bootstrap's time."""
 
-from fhe_accel.lab.reproduction import Printed, Table, Value, grid, tabulate
+from fhe_accel.lab.reproduction import Printed, Table, Value, Values, grid, tabulate
 
-from .machine import Cells, bootstrap_seconds, modelled
+from .machine import bootstrap_seconds, modelled
 
 _PLATFORM, _BOARD, _BOOTSTRAP = "CPU and FPGA", "FPGA alone", "Bootstrap"
 _WATTS = {
@@ -30,7 +30,7 @@ def _joules(row: str) -> float:
     return _WATTS[row][1] * bootstrap_seconds()
 
 
-def energies() -> Cells:
+def energies() -> Values:
     return {(row, _BOOTSTRAP): modelled(_joules(row), _NOTE) for row in (_PLATFORM, _BOARD)}
 
 
@@ -47,7 +47,7 @@ TABLE_15 = tabulate(
 )
 
 
-def throughputs() -> Cells:
+def throughputs() -> Values:
     joules_a_dollar = 3.6e6 / _DOLLARS_A_KWH
     note = "The paper's formula on its own energy. Its printed figure has lost the last digit."
     return {

@@ -15,7 +15,6 @@ from fhe_accel.schemes import tfhe
 PAPER, CLOCK_MHZ = NvmeTfhe.paper(), NvmeTfhe.paper_clock_mhz
 PRESET = "paper-14bit"
 PARAMETERS = tfhe.PRESETS[PRESET]
-Cells = dict[tuple[str, str], Value]
 
 
 def program_cycles(program: Sequence[Instruction], machine: NvmeTfhe = PAPER) -> int:

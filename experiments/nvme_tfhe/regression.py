@@ -11,7 +11,16 @@ import numpy as np
 import fhe_accel as fa
 from fhe_accel.kernels.placeholder import placeholder
 from fhe_accel.kernels.torus import Instruction, run_program
-from fhe_accel.lab.reproduction import Experiment, Printed, Table, Value, grid, tabulate
+from fhe_accel.lab.reproduction import (
+    Experiment,
+    Printed,
+    Table,
+    Value,
+    Values,
+    grid,
+    places,
+    tabulate,
+)
 from fhe_accel.protocols import nvme
 from fhe_accel.protocols.nvme import approximate
 from fhe_accel.protocols.nvme.instructions import registers_of
@@ -19,7 +28,7 @@ from fhe_accel.protocols.nvme.metadata import BKNTT, KSK, KeySet, Register
 from fhe_accel.protocols.nvme.regression import auto_mpg
 from fhe_accel.schemes import tfhe
 
-from .machine import CLOCK_MHZ, PAPER, PARAMETERS, PRESET, Cells, bootstrap_seconds, modelled
+from .machine import CLOCK_MHZ, PAPER, PARAMETERS, PRESET, bootstrap_seconds, modelled
 
 CLEAR, CIPHER, ERROR = COLUMNS = "Cleartext learning", "Ciphertext learning", "Relative error"
 ENCRYPTED = "Ciphertext learning with noise"
@@ -34,8 +43,8 @@ _NOISE_FREE = (
     "show no encryption noise either."
 )
 _OTHER_LINE = (
-    "The paper's cleartext line at w = 12 is not the least-squares line of the first four rows, "
-    "although its ciphertext figures follow from them. We found no cause."
+    "The paper's cleartext line at w = 12 is the least-squares line of rows 1, 2, 3 and 5. Its "
+    "ciphertext figures, and ours, are for the first four rows."
 )
 _ABSOLUTE = "The absolute difference, which is what the paper's column holds."
 
@@ -80,7 +89,7 @@ def _on_the_drive(bits: int, *, folded: bool, noise_free: bool = True) -> dict[s
     return {name: float(value * approximate.STEP) for name, value in steps.items()}
 
 
-def _compared(bits: int, term: str, row: str, *, folded: bool) -> Cells:
+def _compared(bits: int, term: str, row: str, *, folded: bool) -> Values:
     rows, divisor = most_rows(bits), approximate.scaled_size(bits)
     cipher, plain = _on_the_drive(bits, folded=folded)[term], _cleartext(rows, divisor)[term]
     facts = {"w": bits, "D": rows}
@@ -101,7 +110,7 @@ def _compared(bits: int, term: str, row: str, *, folded: bool) -> Cells:
     }
 
 
-def scales() -> Cells:
+def scales() -> Values:
     note = "floor(2^w / 20). The paper's text has this fraction upside down."
     return {
         (f"w = {bits}", "scaled_size"): Value(approximate.scaled_size(bits), "modelled", note)
@@ -109,11 +118,11 @@ def scales() -> Cells:
     }
 
 
-def results() -> Cells:
+def results() -> Values:
     return _compared(14, "A", "A", folded=True) | _compared(14, "B", "B", folded=True)
 
 
-def encrypted_results() -> Cells:
+def encrypted_results() -> Values:
     found = _on_the_drive(14, folded=True, noise_free=False)
     note = (
         "Really encrypted. Noise moves each lookup by tens of steps, so this varies with the seed."
@@ -122,17 +131,17 @@ def encrypted_results() -> Cells:
     return {(row, ENCRYPTED): Value(found[row], "measured", note, facts, seed=SEED) for row in "AB"}
 
 
-def progress() -> Cells:
+def progress() -> Values:
     terms = _on_the_drive(14, folded=False)
     return {k: v for term in terms for k, v in _compared(14, term, term, folded=False).items()}
 
 
-def capacities() -> Cells:
+def capacities() -> Values:
     return {(f"w = {bits}", "D_max"): Value(most_rows(bits), "measured") for bits in range(11, 19)}
 
 
-def precisions() -> Cells:
-    cells: Cells = {}
+def precisions() -> Values:
+    cells: Values = {}
     for bits in PRECISIONS:
         for term in "AB":
             cells |= _compared(bits, term, f"({bits}, {most_rows(bits)}) {term}", folded=True)
@@ -162,8 +171,8 @@ def _seconds(program: nvme.Program) -> float:
     return run.cycles / CLOCK_MHZ / 1e6
 
 
-def times() -> Cells:
-    cells: Cells = {}
+def times() -> Values:
+    cells: Values = {}
     note = (
         "The accelerator's time for one program. The paper's also has 1.2 to 2.8 s that it does "
         "not explain, outside the bootstraps. A bootstrap's own time is in Table 11."
@@ -229,7 +238,7 @@ TABLES = [
         title="The trained model, for w = 14 and D = 15",
         printed=[*_RESULTS, *(Printed(row, ENCRYPTED, None) for row in "AB")],
         experiments=[
-            Experiment(results, [(cell.row, cell.column) for cell in _RESULTS]),
+            Experiment(results, places(_RESULTS)),
             Experiment(encrypted_results, [(row, ENCRYPTED) for row in "AB"], full=True),
         ],
     ),

@@ -1,16 +1,16 @@
 """Tables 8 to 10: the registers' sizes, and the FPGA's resources."""
 
 from fhe_accel import lab
-from fhe_accel.lab.reproduction import Value, grid, tabulate
+from fhe_accel.lab.reproduction import Value, Values, grid, tabulate
 
-from .machine import PAPER, PARAMETERS, PRESET, Cells
+from .machine import PAPER, PARAMETERS, PRESET
 
 _SIZE, _ENGINE = "Size", "Computing engine"
 _UNITS = {"GB": 1e9, "MB": 1e6, "KB": 1e3}
 _REGISTERS = {"BKNTT": "GB", "KSK": "MB", "TLWE-CoR": "KB", "TLWE-CoW": "KB"}
 
 
-def sizes() -> Cells:
+def sizes() -> Values:
     sample = PARAMETERS.key_sizes.ciphertext
     counts = *PARAMETERS._expanded_bytes, sample, sample
     return {
@@ -40,7 +40,7 @@ _NOTE = (
 )
 
 
-def engine() -> Cells:
+def engine() -> Values:
     size = dict(PAPER._circuit().parameters)
     area = lab.synth("nvme_tfhe", size, route=False)
     return {
@@ -51,7 +51,7 @@ def engine() -> Cells:
     }
 
 
-def whole_chip() -> Cells:
+def whole_chip() -> Values:
     cells, note = {}, f"Our engine, plus the rest as Table 10 quotes it. {_NOTE}"
     rows = zip(engine().items(), _BRIDGE, _OTHER, _AVAILABLE, strict=True)
     for ((_, name), ours), bridge, other, available in rows:

@@ -12,7 +12,15 @@ import fhe_accel as fa
 from fhe_accel.accelerators.nvme_tfhe import NvmeTfhe
 from fhe_accel.kernels.rotation import blind_rotate
 from fhe_accel.kernels.torus import Instruction, Operation
-from fhe_accel.lab.reproduction import Experiment, Printed, Table, Value, grid, tabulate
+from fhe_accel.lab.reproduction import (
+    Experiment,
+    Printed,
+    Table,
+    Value,
+    Values,
+    grid,
+    tabulate,
+)
 from fhe_accel.numbers import GOLDILOCKS
 from fhe_accel.protocols import nvme
 from fhe_accel.protocols.nvme.metadata import KeySet
@@ -23,7 +31,6 @@ from .machine import (
     PAPER,
     PARAMETERS,
     PRESET,
-    Cells,
     bootstrap_seconds,
     instruction_cycles,
     modelled,
@@ -38,7 +45,7 @@ _LINEAR = {
 }
 
 
-def instructions() -> Cells:
+def instructions() -> Values:
     steady = "Our time depends on no value, and the modelled memory has no latency or jitter."
     quick = f"Our sequencer is hardware, where the paper has two soft processors. {steady}"
     rows = {"Bootstrap": modelled(1e3 * bootstrap_seconds(), steady)}
@@ -73,7 +80,7 @@ _OTHERS = {
 }
 
 
-def bootstraps() -> Cells:
+def bootstraps() -> Values:
     return {
         (row, "Time"): modelled(1e3 * bootstrap_seconds(machine), machine=machine)
         for row, machine in _MACHINES.items()
@@ -122,7 +129,7 @@ def _write_seconds() -> float:
     return statistics.median(seconds)
 
 
-def product() -> Cells:
+def product() -> Values:
     computing, write = program_cycles(PRODUCT) / CLOCK_MHZ / 1e3, 1e3 * _write_seconds()
     note = f"It adds {write:.2f} ms, measured here, for the Write to our drive in a file."
     return {
@@ -141,7 +148,7 @@ TABLE_13 = tabulate(
 _SHARE, _ALONE, _MULTIPLIERS = "Of a bootstrap", "Alone, on RTL", "64-bit multipliers"
 
 
-def shares() -> Cells:
+def shares() -> Values:
     cells, note = {}, "A whole bootstrap's cycles over n, key switch included."
     for row, machine in _MACHINES.items():
         cycles = instruction_cycles(Operation.BOOTSTRAP, machine) / PARAMETERS.dimension
@@ -162,7 +169,7 @@ def one_cmux(machine: NvmeTfhe) -> Run:
     return run
 
 
-def simulated() -> Cells:
+def simulated() -> Values:
     note = "It includes loading the twiddles and the accumulator, and storing the result."
     return {
         (row, _ALONE): Value(

@@ -5,19 +5,17 @@ from dataclasses import replace
 from functools import cache
 
 from fhe_accel.accelerators.poseidon import Poseidon
-from fhe_accel.lab.reproduction import Value, grid, tabulate
+from fhe_accel.lab.reproduction import Value, Values, grid, tabulate, unprinted
 
 from .platform import (
     OPERATORS,
     PAPER,
     WAITING,
-    Cells,
     Cost,
     cost_of,
     modelled,
     shape_of,
     total,
-    unprinted,
 )
 from .workloads import BENCHMARKS, OPERATIONS, basic_operations, traces
 
@@ -51,7 +49,7 @@ def _time(name: str, machine: Poseidon = PAPER) -> Value:
     return modelled(1e3 * _seconds(name, machine), note, machine)
 
 
-def times() -> Cells:
+def times() -> Values:
     return {("Poseidon", name): _time(name) for name in BENCHMARKS}
 
 
@@ -86,20 +84,22 @@ def _by_operation(name: str) -> dict[str, list[Cost]]:
     return found
 
 
-def utilisation() -> Cells:
+def utilisation() -> Values:
     note = (
         "It follows from our schedule, which the paper does not give. Ours also reads twiddle "
         "tables and instructions, and reads again what outgrows the scratchpad. An operation's "
         "row is its lowest over the benchmark, as in the paper."
     )
-    cells: Cells = {}
+    cells: Values = {}
     for name in BENCHMARKS:
         figures = {k: min(x.utilisation for x in costs) for k, costs in _by_operation(name).items()}
         if name != "Packed Bootstrapping":
             figures["Bootstrapping"] = total(traces(name)[1].calls).utilisation
         figures["Average"] = _costs(name)[PAPER].utilisation
         cells |= {(row, name): modelled(figure, note) for row, figure in figures.items()}
-    return cells
+    doubt = "The paper prints the same figure for Keyswitch, and over 97% for every other HAdd."
+    place = "HAdd", "Packed Bootstrapping"
+    return cells | {place: replace(cells[place], note=f"Ours is bound by HBM. {doubt}")}
 
 
 TABLE_VII = tabulate(
@@ -123,10 +123,10 @@ TABLE_VII = tabulate(
 )
 
 
-def ablation() -> Cells:
+def ablation() -> Values:
     note = (
-        "Our Auto takes N cycles a limb, half of the paper's 2 N + 1, and the rest of our "
-        "benchmark is not the paper's: see Table V."
+        "Without HFAuto, the count of automorphisms sets the time, and the paper gives none: our "
+        "schedules are those of Table V. Our Auto takes N cycles a limb, and the paper's 2 N + 1."
     )
     cells = {}
     for name in BENCHMARKS:
@@ -157,13 +157,13 @@ def _energy_delay(name: str, machine: Poseidon = PAPER) -> Value:
     note = (
         f"Our modelled time squared, by IMPLIED_WATTS = {IMPLIED_WATTS:g} at any width. The paper "
         "states no power, so that comes from its Tables V and X. Without it, ours is "
-        f"{seconds**2:.3g} s^2 a watt."
+        f"{seconds**2:.3g} s^2 a watt. Any gap is Table V's, squared."
     )
     value = modelled(IMPLIED_WATTS * seconds**2, note, machine, watts=IMPLIED_WATTS)
     return replace(value, source="fitted")
 
 
-def efficiency() -> Cells:
+def efficiency() -> Values:
     return {(name, "Poseidon"): _energy_delay(name) for name in BENCHMARKS}
 
 
@@ -185,7 +185,7 @@ TABLE_X = tabulate(
 )
 
 
-def by_operation() -> Cells:
+def by_operation() -> Values:
     return {
         (name, operation): modelled(100 * sum(x.cycles for x in costs) / _costs(name)[PAPER].cycles)
         for name in BENCHMARKS
@@ -193,7 +193,7 @@ def by_operation() -> Cells:
     }
 
 
-def by_operator() -> Cells:
+def by_operator() -> Values:
     return {
         (name, operator): modelled(share)
         for name in BENCHMARKS
@@ -201,7 +201,7 @@ def by_operator() -> Cells:
     }
 
 
-def lane_scaling() -> Cells:
+def lane_scaling() -> Values:
     cells = {}
     for row, machine in _LANES.items():
         cells[row, "time"] = modelled(1e3 * _seconds("ResNet-20", machine), machine=machine)

@@ -5,9 +5,18 @@ from dataclasses import replace
 
 import fhe_accel as fa
 from fhe_accel import hdl, lab
-from fhe_accel.lab.reproduction import Experiment, Printed, Table, Value, grid, tabulate
+from fhe_accel.lab.reproduction import (
+    Experiment,
+    Printed,
+    Table,
+    Value,
+    Values,
+    grid,
+    tabulate,
+    unprinted,
+)
 
-from .platform import CLOCK_MHZ, DEGREE, PAPER, Cells, modelled, total, unprinted
+from .platform import CLOCK_MHZ, DEGREE, PAPER, modelled, total
 
 _COUNTS = "W (unfused)", "W (fused)", "Mult/Add (unfused)", "Mult/Add (fused)"
 _PRINTED_COUNTS = {
@@ -27,7 +36,7 @@ def _exponents(k: int) -> list[list[int]]:
     ]
 
 
-def counts() -> Cells:
+def counts() -> Values:
     cells = {}
     for k in _PRINTED_COUNTS:
         matrix = _exponents(k)
@@ -58,9 +67,9 @@ def _pattern(name: str, offsets: list[int], total_tams: int) -> list[Printed]:
     return grid((f"{name} TAMs", f"{name} offset"), rows, "") + totals
 
 
-def strides() -> Cells:
+def strides() -> Values:
     """A TAM gives one word, and a phase is one pass of the core over its buffer."""
-    cells: Cells = {}
+    cells: Values = {}
     for name, k in (("Conventional", 1), ("Fused", 3)):
         core = hdl.FusedNtt(degree=4096, fusion=k)
         tams, parameters = (
@@ -93,7 +102,7 @@ _TIMES = "NTT", "NTT with its table and limb from HBM"
 _AREAS = {"LUT": "lut", "FF": "ff", "DSP": "dsp"}
 
 
-def fusion_times() -> Cells:
+def fusion_times() -> Values:
     ring, cells = fa.Ring(DEGREE, fa.ntt_primes(DEGREE, [30])), {}
     calls = lab.dry_run(lambda: ring.ntt(ring.random())).calls
     for row, k in _FUSIONS.items():
@@ -103,7 +112,7 @@ def fusion_times() -> Cells:
     return cells
 
 
-def fusion_areas() -> Cells:
+def fusion_areas() -> Values:
     note, cells = (
         "One block by Yosys, with its reducers and banks, times the blocks in 512 lanes.",
         {},

@@ -11,10 +11,10 @@ from fhe_accel import kernels, lab
 from fhe_accel.backends.tracing import Call, DryRun
 from fhe_accel.hdl.poseidon.isa import Op
 from fhe_accel.kernels import slots
-from fhe_accel.lab.reproduction import Value, grid, tabulate
+from fhe_accel.lab.reproduction import Value, Values, grid, tabulate, unprinted
 from fhe_accel.schemes import ckks
 
-from .platform import OPERATORS, WAITING, Cells, modelled, program_of, total, unprinted
+from .platform import OPERATORS, WAITING, modelled, program_of, total
 
 _PRESET, _SEED = "paper-l44", 1
 
@@ -64,7 +64,7 @@ def _operators_in(calls: list[Call]) -> set[str]:
     return used
 
 
-def reuse() -> Cells:
+def reuse() -> Values:
     parameters = ckks.Parameters(degree=64, levels=1, bootstrapping=True, allow_insecure=True)
     notes = dict.fromkeys(
         [("Modup", "NTT"), ("Moddown", "NTT")],
@@ -113,8 +113,8 @@ _TABLES = (
     "limb's way in and out of the NTT is not overlapped. The paper counts neither."
 )
 _SWITCH = (
-    "The paper states no number of digits, and ours has four. The digits outgrow the scratchpad "
-    "and are read again for each limb, and twiddle tables load from HBM."
+    "The paper states no number of digits, which sets the work. Ours has four, and more would be "
+    "slower. Ours also reads the digits again for each limb, and loads twiddle tables from HBM."
 )
 _CAUSES = {
     "HAdd": _WHOLE_CIPHERTEXT,
@@ -137,7 +137,7 @@ def _cpu_seconds(work: Callable[[], object]) -> float:
     return time.process_time() - started
 
 
-def rates() -> Cells:
+def rates() -> Values:
     note = (
         "Our modelled rate over that of our native backend, measured here on one thread. That is "
         "far faster software than the paper's baseline."
@@ -170,7 +170,7 @@ TABLE_IV = tabulate(
 )
 
 
-def breakdown() -> Cells:
+def breakdown() -> Values:
     return {
         (name, operator): modelled(share, preset=_PRESET)
         for name, calls in traced().items()

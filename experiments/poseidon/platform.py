@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
-from itertools import product
 from typing import Any
 
 from fhe_accel.accelerators.poseidon import Poseidon
@@ -11,15 +10,12 @@ from fhe_accel.accelerators.poseidon.program import Program, compile_kernel
 from fhe_accel.accelerators.poseidon.timing import time_program
 from fhe_accel.backends.tracing import Call, Operand
 from fhe_accel.kernels import KERNELS
-from fhe_accel.lab.reproduction import Printed, Value
-from fhe_accel.lab.reproduction.table import Place
+from fhe_accel.lab.reproduction import Value
 
 PAPER, CLOCK_MHZ, HBM = Poseidon.paper(), Poseidon.paper_clock_mhz, Poseidon.paper_memory
 DEGREE = 65536
 OPERATORS = "MA", "MM", "NTT", "Automorphism"
 WAITING = "Waiting for HBM"
-
-Cells = dict[Place, Value]
 
 
 @dataclass
@@ -83,8 +79,3 @@ def total(calls: Iterable[Call], machine: Poseidon = PAPER) -> Cost:
 def modelled(ours: float, note: str = "", machine: Poseidon = PAPER, **parameters: Any) -> Value:
     parameters = {**asdict(machine), **asdict(HBM), **parameters}
     return Value(ours, "modelled", note, parameters, CLOCK_MHZ)
-
-
-def unprinted(rows: Iterable[str], columns: Iterable[str], unit: str) -> list[Printed]:
-    """A figure's points, for which the paper gives no numbers."""
-    return [Printed(row, column, None, unit) for row, column in product(rows, columns)]

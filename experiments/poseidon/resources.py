@@ -4,9 +4,17 @@ from dataclasses import replace
 from itertools import product
 
 from fhe_accel import lab
-from fhe_accel.lab.reproduction import Experiment, Printed, Table, Value, grid, tabulate
+from fhe_accel.lab.reproduction import (
+    Experiment,
+    Printed,
+    Table,
+    Value,
+    Values,
+    grid,
+    tabulate,
+)
 
-from .platform import CLOCK_MHZ, DEGREE, HBM, PAPER, Cells, modelled
+from .platform import CLOCK_MHZ, DEGREE, HBM, PAPER, modelled
 
 _DESIGNS = "Kim [25]", "Kim [26]", "HEAX", "Poseidon"
 _PRINTED = {
@@ -26,7 +34,7 @@ def _places(operation: str) -> list[tuple[str, str]]:
     return [(f"{operation} {resource}", "Poseidon") for resource in _FIGURES]
 
 
-def _area(operation: str, core: str, share: int, note: str, **parameters: int) -> Cells:
+def _area(operation: str, core: str, share: int, note: str, **parameters: int) -> Values:
     area = lab.synth(core, parameters, route=False)
     return {
         place: Value(getattr(area, figure) / share, "measured", note, {"core": core, **parameters})
@@ -34,7 +42,7 @@ def _area(operation: str, core: str, share: int, note: str, **parameters: int) -
     }
 
 
-def multiplier() -> Cells:
+def multiplier() -> Values:
     note = (
         "By Yosys, not Vivado. Ours takes any modulus at run time, which costs shifters, and it "
         "moves its smallest partial products from DSPs into LUTs. Its pipeline is our own."
@@ -42,7 +50,7 @@ def multiplier() -> Cells:
     return _area("ModMult", "modmul", 1, note, width=32)
 
 
-def butterfly() -> Cells:
+def butterfly() -> Values:
     note = (
         "By Yosys, not Vivado. Ours is an eighth of the fused core with one radix-8 block, so it "
         "includes a reducer, routing, control and the inverse direction."
@@ -75,7 +83,7 @@ _STORAGE = {
 _OUR_STORAGE = "HBM bandwidth", "Scratchpad capacity", "Scratchpad bandwidth"
 
 
-def storage() -> Cells:
+def storage() -> Values:
     row_bytes, rate = PAPER._circuit().component.row_bits // 8, CLOCK_MHZ / 1e6
     ports = "Ours is the peak of five rows a cycle: three operands, a result and a transfer."
     values = (
@@ -110,7 +118,7 @@ _RESOURCES, _LATENCY = ("LUT", "FF", "DSP", "BRAM"), "Latency"
 _AUTOMORPHISMS = {"Auto": "auto", "HFAuto": "hfauto"}
 
 
-def _widened(row: str, core: str, lanes: int, note: str, copies: int = 1, /, **size: int) -> Cells:
+def _widened(row: str, core: str, lanes: int, note: str, copies: int = 1, /, **size: int) -> Values:
     """A narrower core's area, in proportion at the paper's 512 lanes."""
     area, times = lab.synth(core, size, route=False), copies * PAPER.lanes // lanes
     note = f"By Yosys, not Vivado: {times} times the core at a width of {lanes}. {note}"
@@ -122,7 +130,7 @@ def _widened(row: str, core: str, lanes: int, note: str, copies: int = 1, /, **s
     }
 
 
-def _automorphism_area(row: str, core: str, copies: int = 1) -> Cells:
+def _automorphism_area(row: str, core: str, copies: int = 1) -> Values:
     note = (
         "Ours includes the buffer and the sign step, and a small multiplier for NTT form. The "
         "proportion repeats the control, and leaves out three layers of HFAuto's switches."
@@ -140,12 +148,12 @@ def _automorphism_latency(core: str) -> Value:
     return modelled(component.cycles(DEGREE), note, core=core)
 
 
-def automorphism_areas() -> Cells:
+def automorphism_areas() -> Values:
     areas = (_automorphism_area(row, core) for row, core in _AUTOMORPHISMS.items())
     return {place: value for area in areas for place, value in area.items()}
 
 
-def automorphism_latencies() -> Cells:
+def automorphism_latencies() -> Values:
     return {(row, _LATENCY): _automorphism_latency(core) for row, core in _AUTOMORPHISMS.items()}
 
 
@@ -176,13 +184,21 @@ _OPERATORS = {
 }
 
 
-def arithmetic_areas() -> Cells:
-    own = "Our pipeline is our own, and takes any modulus at run time."
-    cells = _widened("MA", "modadd", 1, own) | _widened("MM", "mm", 1, own)
-    return cells | _widened("SBT", "sbt", 1, own)
+def arithmetic_areas() -> Values:
+    tiling = "The smallest partial products are in LUTs."
+    return (
+        _widened("MA", "modadd", 1, "Ours adds and subtracts apart, in one register stage for 3.")
+        | _widened("MM", "mm", 1, f"Ours has 3 register stages for 5. {tiling}")
+        | _widened(
+            "SBT",
+            "sbt",
+            1,
+            f"Ours has 8 register stages for 11, and shifters for moduli of any width. {tiling}",
+        )
+    )
 
 
-def transform_area() -> Cells:
+def transform_area() -> Values:
     reducers, cells = _widened("SBT", "sbt", 1, ""), {}
     note = (
         "It is less the SBT that it borrows. A block has 22 products, and there are two buffers "
@@ -195,11 +211,11 @@ def transform_area() -> Cells:
     return cells
 
 
-def two_automorphisms() -> Cells:
+def two_automorphisms() -> Values:
     return _automorphism_area("Automorphism (x2)", "hfauto", copies=2)
 
 
-def latencies() -> Cells:
+def latencies() -> Values:
     top = PAPER._circuit().component
     note = "The stated depth of our own pipeline. The NTT's is one block's, reduction included."
     units = {"MA": top.ma, "MM": top.mm, "NTT": top.ntt._block, "SBT": top.sbt}

@@ -13,7 +13,13 @@ from fhe_accel.backends.lockstep import first_difference
 from fhe_accel.hdl.shaper.engine import STAGES
 from fhe_accel.kernels import KERNELS
 from fhe_accel.kernels.wide import constant, wide_multiply, wide_power
-from fhe_accel.lab.reproduction import Experiment, Printed, Table, Value
+from fhe_accel.lab.reproduction import (
+    Experiment,
+    Printed,
+    Table,
+    Value,
+    Values,
+)
 from fhe_accel.schemes import paillier, sharing
 
 from .counting import Counting
@@ -157,11 +163,11 @@ _LONG = [place for place in _PLACES if place[0] == _LARGE or place[1] in ("H2S",
 _SHORT = [place for place in _PLACES if place not in _LONG]
 
 
-def short_functions() -> dict[tuple[str, str], Value]:
+def short_functions() -> Values:
     return {place: _cell(*place) for place in _SHORT}
 
 
-def long_functions() -> dict[tuple[str, str], Value]:
+def long_functions() -> Values:
     return {place: _cell(*place) for place in _LONG}
 
 

@@ -13,12 +13,17 @@ from fhe_accel.backends.rtl.device import Memory, Stalls, attach
 from fhe_accel.hdl.shaper.engine import STAGES, Operation
 from fhe_accel.hdl.shaper.shares import FIFO_WORDS, IntegerEngines
 from fhe_accel.hdl.shaper.transfer import Transfer
-from fhe_accel.lab.reproduction import Experiment, Printed, Table, Value
+from fhe_accel.lab.reproduction import (
+    Experiment,
+    Printed,
+    Table,
+    Value,
+    Values,
+)
 from fhe_accel.lab.synthesis import Area
 
 from .parts import Fifo, Scratchpad, TableMemory, area_of
 
-Cells = dict[tuple[str, str], Value]
 WIDTH = 3072
 _RESOURCES = "LUT", "FF", "BRAM", "URAM", "DSP"
 _VU13P = 1_728_000, 3_456_000, 2688, 1280, 12_288
@@ -71,17 +76,17 @@ def _count(row: str) -> int:
     return {"MM Engine": paper.engines, "Integer Engine": paper.integer_engines}.get(row, 1)
 
 
-def _row(row: str, figures: Any) -> Cells:
+def _row(row: str, figures: Any) -> Values:
     note = f"By Yosys, not Vivado. {_NOTES[row]}"
     return {(row, r): Value(x, "measured", note) for r, x in zip(_RESOURCES, figures, strict=True)}
 
 
-def small_units() -> Cells:
+def small_units() -> Values:
     cells = {(row, "Num"): Value(_count(row), "modelled", "In Shaper.paper().") for row in _AREAS}
     return cells | {p: v for row in _QUICK for p, v in _row(row, _figures(row)).items()}
 
 
-def large_units() -> Cells:
+def large_units() -> Values:
     cells = {
         p: v for row in _AREAS if row not in _QUICK for p, v in _row(row, _figures(row)).items()
     }
@@ -129,7 +134,7 @@ def engine_interval(width: int, **parameters: int) -> float:
     return (cycles[1] - cycles[0]) / (len(items) - STAGES)
 
 
-def engine_speed() -> Cells:
+def engine_speed() -> Values:
     note = "The interval between products. One alone takes five times as long."
     cycles = engine_interval(WIDTH)
     figures = {"Length": WIDTH, "Cycle": cycles, "Latency": cycles / Shaper.paper_clock_mhz}
@@ -146,7 +151,7 @@ def engine_speed() -> Cells:
     }
 
 
-def engine_efficiency() -> Cells:
+def engine_efficiency() -> Values:
     note = "DSPs by Yosys, not Vivado. It cuts a block product into more DSPs: see the radix table."
     dsp = _figures("MM Engine")[-1]
     rate = Shaper.paper_clock_mhz * 1e6 / engine_interval(WIDTH) / dsp

@@ -6,11 +6,18 @@ from fhe_accel.hdl.shaper.engine import Geometry
 from fhe_accel.hdl.shaper.isa import Ahe
 from fhe_accel.hdl.shaper.microcode import passes
 from fhe_accel.hdl.shaper.serial import QUARTERS
-from fhe_accel.lab.reproduction import Experiment, Printed, Table, Value
+from fhe_accel.lab.reproduction import (
+    Experiment,
+    Printed,
+    Table,
+    Value,
+    Values,
+    places,
+    tabulate,
+)
 
 from .parts import Block, area_of
 
-Cells = dict[tuple[str, str], Value]
 WIDTH = 3072
 WINDOWS = range(1, 9)
 RADICES = 36, 54, 72, 78, 108
@@ -22,7 +29,7 @@ def _table_shape(window: int) -> tuple[int, int]:
     return len(table), 2 * sum(map(len, table)) * WIDTH
 
 
-def table_sizes() -> Cells:
+def table_sizes() -> Values:
     cells, note = {}, "The paper says MB, but Eq. 16 gives bits: these are 2^20 bits, rounded up."
     for window in WINDOWS:
         count, bits = _table_shape(window)
@@ -39,15 +46,10 @@ _TABLE_2 = [
     )
     for window, value in zip(WINDOWS, values, strict=True)
 ]
-TABLE_2 = Table(
-    name="2",
-    title="The precomputed table at 3072 bits",
-    printed=_TABLE_2,
-    experiments=[Experiment(table_sizes, [cell[:2] for cell in _TABLE_2])],
-)
+TABLE_2 = tabulate("2", "The precomputed table at 3072 bits", _TABLE_2, table_sizes)
 
 
-def window_sweep() -> Cells:
+def window_sweep() -> Values:
     sizes, cells = Shaper.paper()._circuit().component.sizes, {}
     for window in WINDOWS:
         products = passes(Ahe.ENC, WIDTH // 2, window)
@@ -62,16 +64,16 @@ def window_sweep() -> Cells:
 
 _WINDOW_COLUMNS = {"Products": "", "Encryption": "us", "Table": "MiB"}
 _WINDOW = [Printed(f"w={w}", c, None, unit) for w in WINDOWS for c, unit in _WINDOW_COLUMNS.items()]
-WINDOW = Table(
-    name="window",
-    title="An encryption at 3072 bits on 14 engines, by window (Section 4.2)",
-    printed=_WINDOW,
-    experiments=[Experiment(window_sweep, [cell[:2] for cell in _WINDOW])],
+WINDOW = tabulate(
+    "window",
+    "An encryption at 3072 bits on 14 engines, by window (Section 4.2)",
+    _WINDOW,
+    window_sweep,
 )
 
 
-def radix_sweep() -> Cells:
-    cells: Cells = {}
+def radix_sweep() -> Values:
+    cells: Values = {}
     for radix in RADICES:
         g = Geometry(WIDTH, radix)
         figures = {
@@ -86,7 +88,7 @@ def radix_sweep() -> Cells:
     return cells
 
 
-def block_areas() -> Cells:
+def block_areas() -> Values:
     note = (
         "By Yosys. A DSP multiplies 27 by 18 signed bits, and so 26 by 17 unsigned ones. The "
         "paper's counts need the signed size, and Yosys does not find the fewest tiles."
@@ -108,7 +110,7 @@ RADIX = Table(
     title="The 3072-bit MM engine, by radix (Section 3.3.2)",
     printed=_RADIX + _BLOCKS,
     experiments=[
-        Experiment(radix_sweep, [cell[:2] for cell in _RADIX]),
-        Experiment(block_areas, [cell[:2] for cell in _BLOCKS], full=True),
+        Experiment(radix_sweep, places(_RADIX)),
+        Experiment(block_areas, places(_BLOCKS), full=True),
     ],
 )

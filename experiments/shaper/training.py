@@ -12,7 +12,14 @@ import fhe_accel as fa
 from fhe_accel.accelerators.shaper import Shaper
 from fhe_accel.hdl.shaper.isa import Ahe
 from fhe_accel.hdl.shaper.microcode import passes
-from fhe_accel.lab.reproduction import Experiment, Printed, Table, Value
+from fhe_accel.lab.reproduction import (
+    Experiment,
+    Printed,
+    Table,
+    Value,
+    Values,
+    tabulate,
+)
 from fhe_accel.protocols import ppml
 from fhe_accel.protocols.dialogue import Transcript, run_both
 from fhe_accel.protocols.ppml.caesar import FRACTION_BITS, Party
@@ -22,7 +29,6 @@ from fhe_accel.tables.dataset import Dataset
 
 from .counting import Counting
 
-Cells = dict[tuple[str, str], Value]
 SEED, DENSITY = 1, 0.0002
 #: Of the party without labels, and of the one with them.
 FEATURES = 70_000, 30_000
@@ -99,7 +105,7 @@ _TABLE_6 = {
 }
 
 
-def by_samples() -> Cells:
+def by_samples() -> Values:
     times = {("SHAPER", name): _minutes(2048, samples) for name, samples in _SAMPLES.items()}
     return {("SHAPER", "Security"): _strength(2048), **times}
 
@@ -127,7 +133,7 @@ _TABLE_7 = {
 }
 
 
-def against_others() -> Cells:
+def against_others() -> Values:
     cells, baseline = {}, _TABLE_7["CAESAR (Paillier)"][1]
     for row, bits in _OURS.items():
         time = _minutes(bits, _SAMPLES["1M"])
@@ -184,7 +190,7 @@ def design_point(is_sparse: bool, is_packed: bool, engines: int) -> tuple[float,
 _AXES = "Computation", "Communication", "Both, overlapped"
 
 
-def design_space() -> Cells:
+def design_space() -> Values:
     cells = {}
     for name, design in DESIGNS.items():
         point = design_point(*design)
@@ -208,9 +214,9 @@ def plot_design_space(axes: Any = None) -> Any:
 
 
 _FIGURE = [Printed(name, axis, None, "s") for name in DESIGNS for axis in _AXES]
-FIGURE_4 = Table(
-    name="figure4",
-    title="Computation against communication for one gradient, at 2048 bits and 50 Mbit/s",
-    printed=_FIGURE,
-    experiments=[Experiment(design_space, [cell[:2] for cell in _FIGURE])],
+FIGURE_4 = tabulate(
+    "Fig4",
+    "Computation against communication for one gradient, at 2048 bits and 50 Mbit/s",
+    _FIGURE,
+    design_space,
 )

@@ -4,15 +4,19 @@ from typing import Any
 
 from fhe_accel import lab
 from fhe_accel.accelerators.trident import Trident
-from fhe_accel.lab.reproduction import Experiment, Printed, Table, Value
-
-from .totals import Cells
+from fhe_accel.lab.reproduction import (
+    Experiment,
+    Printed,
+    Table,
+    Value,
+    Values,
+)
 
 _FIGURES = {"LUT": "lut", "FF": "ff", "DSP": "dsp", "BRAM": "bram"}
 _PAPER = Trident.paper()
 
 
-def _row(row: str, note: str, *units: tuple[int, str, dict[str, Any]]) -> Cells:
+def _row(row: str, note: str, *units: tuple[int, str, dict[str, Any]]) -> Values:
     """Each unit is a count, a core and its parameters."""
     areas = [(count, lab.synth(core, options, route=False)) for count, core, options in units]
     return {
@@ -27,18 +31,18 @@ def _row(row: str, note: str, *units: tuple[int, str, dict[str, Any]]) -> Cells:
     }
 
 
-def lanes() -> Cells:
+def lanes() -> Values:
     buffers = "Our lanes share the top level's memories, and have none of their own."
     tiling = "The smallest partial products are in LUTs."
     count, width = _PAPER.lanes, {"width": 32}
     return (
-        _row("MA", buffers, (count, "modadd", width))
+        _row("MA", f"{buffers} Each has one register stage.", (count, "modadd", width))
         | _row("MM", f"{buffers} {tiling} Each lane also shifts an operand.", (count, "mm", width))
         | _row("SM", f"{tiling} Ours takes any modulus at run time.", (count, "sbt", width))
     )
 
 
-def pom() -> Cells:
+def pom() -> Values:
     block = {"degree": _PAPER.degree // _PAPER.pom_cores, "width": 32, "fusion": 3, "blocks": 1}
     note = (
         "It is one block with its share of the buffers, less the eight reducers that SM counts. "
@@ -47,7 +51,7 @@ def pom() -> Cells:
     return _row("PoM", note, (_PAPER.pom_cores, "ntt_fused", block), (-_PAPER.lanes, "sbt", {}))
 
 
-def oprf() -> Cells:
+def oprf() -> Values:
     note = (
         "It is the EC cores, whose multipliers take 41 bits a cycle, and one unrolled hash core. "
         "Neither multiplies integers or has a memory."

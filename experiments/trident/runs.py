@@ -1,6 +1,6 @@
 """The paper's runs, whose times and traffic are scaled up from a few real queries."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
 
@@ -39,6 +39,17 @@ INTERPOLATION = (
     "Trident's PoM includes interpolation, which must wait for the receiver's differences. The "
     "paper takes it as stored for every difference, which would need petabytes."
 )
+#: Why a step's time on the accelerator is not the paper's, beyond `INTERPOLATION` and `BASELINE`.
+_CAUSES = {
+    STEPS["OPRF & Hash"]: "The paper gives no clock, nor cycles for a curve multiplication. Ours "
+    "takes 1,835, at a clock that we assume.",
+    STEPS["HMult & HAdd"]: "The paper does not say how it splits a bin or which powers it sends, "
+    "so the count of products is our own.",
+    STEPS["Encryption"]: "The paper does not say how many powers it encrypts, so that count is "
+    "our own.",
+    STEPS["Decryption"]: "A reply keeps one 30-bit limb of the seven, so only that is decrypted. "
+    "The paper gives neither its replies' count nor their modulus.",
+}
 
 
 @dataclass(frozen=True)
@@ -94,25 +105,35 @@ class Run:
         totals = calibration.scaled(self.parameters, rates)
         return sum(totals[stage] for stage in stages)
 
+    def causes(self, platform: Platform, stages: Sequence[str] = ONLINE) -> list[str]:
+        """Only those that bear on these stages."""
+        notes = [HARDWARE if platform.machine else CPU]
+        if platform.machine and tuple(stages) in _CAUSES:
+            notes.append(_CAUSES[tuple(stages)])
+        if self.protocol != "trident" and {"evaluation", "decryption"} & set(stages):
+            notes.append(BASELINE)
+        if self.parameters.paired and "interpolation" in stages:
+            notes.append(INTERPOLATION)
+        return notes
+
     def value(self, ours: float, *notes: str, platform: Platform = HOST) -> Value:
-        own = INTERPOLATION if self.protocol == "trident" else BASELINE
-        is_relevant = self.protocol != "trident" or TRAFFIC not in notes
         return Value(
             ours,
             "modelled",
-            " ".join([*notes, *[own] * is_relevant]),
+            " ".join(dict.fromkeys(notes)),
             self.parameters._shape(),
             clock_mhz=platform.clock_mhz if platform.machine else None,
             size="at most two queries, on 2,048 items a side",
             seed=0,
         )
 
-    def time(self, platform: Platform, stages: Iterable[str] = ONLINE) -> Value:
-        note = HARDWARE if platform.machine else CPU
-        return self.value(self.seconds(platform, stages), note, platform=platform)
+    def time(self, platform: Platform, stages: Sequence[str] = ONLINE, *more: str) -> Value:
+        notes = *self.causes(platform, stages), *more
+        return self.value(self.seconds(platform, stages), *notes, platform=platform)
 
-    def gibibytes(self, size: int) -> Value:
-        return self.value(size / GIB, TRAFFIC)
+    def gibibytes(self, size: int, *more: str, has_replies: bool = True) -> Value:
+        is_smaller = has_replies and self.protocol != "trident"
+        return self.value(size / GIB, TRAFFIC, *[BASELINE] * is_smaller, *more)
 
 
 def stages_of(party: str) -> list[str]:

@@ -2,10 +2,16 @@
 
 from dataclasses import replace
 
-from fhe_accel.lab.reproduction import Experiment, Printed, Table
+from fhe_accel.lab.reproduction import (
+    Experiment,
+    Printed,
+    Table,
+    Values,
+    places,
+    tabulate,
+)
 
-from .runs import CPU, FPGA, HARDWARE, HOST, NAMES, STEPS, Run, stages_of
-from .totals import Cells, places
+from .runs import FPGA, HOST, NAMES, STEPS, Run, stages_of
 
 _PARTIES = "sender", "receiver"
 #: Fitted: the paper states no power. These are its EDP figures over its times squared.
@@ -26,7 +32,7 @@ _VII = [
 ]
 
 
-def efficiency() -> Cells:
+def efficiency() -> Values:
     cells = {}
     for party in _PARTIES:
         products = {}
@@ -41,16 +47,15 @@ def efficiency() -> Cells:
             fitted = replace(time, source="fitted", note=note)
             cells[row, f"{party} EDP"] = replace(fitted, ours=products[run.protocol])
             gain = products["ori"] / products[run.protocol]
-            cells[row, f"{party} improvement"] = replace(fitted, ours=gain)
+            if (row, party) == ("Trident", "receiver"):
+                note += " The paper's own products give 1.94 million here."
+            cells[row, f"{party} improvement"] = replace(
+                fitted, ours=gain, note=f"Our ORI-PSI's product over this row's. {note}"
+            )
     return cells
 
 
-TABLE_VII = Table(
-    name="VII",
-    title="Energy-delay product, with the baselines on a CPU",
-    printed=_VII,
-    experiments=[Experiment(efficiency, places(_VII))],
-)
+TABLE_VII = tabulate("VII", "Energy-delay product, with the baselines on a CPU", _VII, efficiency)
 
 
 def _by_party(printed: dict[str, tuple[float, float, float]]) -> list[Printed]:
@@ -62,7 +67,7 @@ def _by_party(printed: dict[str, tuple[float, float, float]]) -> list[Printed]:
     ]
 
 
-def _on_cpu(runs: dict[str, Run]) -> Cells:
+def _on_cpu(runs: dict[str, Run]) -> Values:
     cells = {(row, "Comm."): run.gibibytes(run.traffic.total) for row, run in runs.items()}
     return cells | {
         (row, party): run.time(HOST, stages_of(party))
@@ -82,18 +87,16 @@ _VIII = _by_party(
 )
 
 
-def set_sizes() -> Cells:
-    return _on_cpu(
+def set_sizes() -> Values:
+    cells = _on_cpu(
         {f"2^{x} / 2^{y}": Run("trident", sender_bits=x, receiver_bits=y) for x, y in _SIZES}
     )
+    smallest = cells[place := ("2^27 / 2^20", "Comm.")]
+    note = "Unlike its other rows, the paper's figure here fits partitions that are not paired."
+    return cells | {place: replace(smallest, note=f"{smallest.note} {note}")}
 
 
-TABLE_VIII = Table(
-    name="VIII",
-    title="Trident on a CPU at other set sizes",
-    printed=_VIII,
-    experiments=[Experiment(set_sizes, places(_VIII))],
-)
+TABLE_VIII = tabulate("VIII", "Trident on a CPU at other set sizes", _VIII, set_sizes)
 
 _IX_A = _by_party(
     {
@@ -118,18 +121,20 @@ _IX_B = [
 ]
 
 
-def protocol_steps() -> Cells:
+def protocol_steps() -> Values:
     runs = Run("apsi"), Run("trident", paired=False), Run("trident")
     return _on_cpu(dict(zip(("No DPDP & TIE", "DPDP only", "DPDP + TIE"), runs, strict=True)))
 
 
-def accelerated_steps() -> Cells:
+def accelerated_steps() -> Values:
     run, cells = Run("trident"), {}
     for row, accelerated in _ACCELERATED.items():
         for party in _PARTIES:
             stages = stages_of(party)
-            seconds = sum(run.seconds(FPGA if s in accelerated else HOST, [s]) for s in stages)
-            cells[row, party] = run.value(seconds, CPU, HARDWARE, platform=FPGA)
+            where = {stage: FPGA if stage in accelerated else HOST for stage in stages}
+            seconds = sum(run.seconds(platform, [stage]) for stage, platform in where.items())
+            notes = [note for stage in stages for note in run.causes(where[stage], [stage])]
+            cells[row, party] = run.value(seconds, *notes, platform=FPGA)
     return cells
 
 

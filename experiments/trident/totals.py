@@ -1,12 +1,10 @@
 """Tables I, IV, V, VI and XII: time and traffic at 2^34 by 2^27 items."""
 
-from fhe_accel.lab.reproduction import Experiment, Printed, Table, Value
+from fhe_accel.lab.reproduction import Printed, Value, Values, tabulate
 
 from .runs import (
     ASIC,
-    CPU,
     FPGA,
-    HARDWARE,
     HOST,
     LINK_BITS_A_SECOND,
     NAMES,
@@ -16,12 +14,7 @@ from .runs import (
     Run,
 )
 
-Cells = dict[tuple[str, str], Value]
 _SHORT, _LONG = ("ori", "apsi", "trident"), ("apsi", "mt", "trident")
-
-
-def places(printed: list[Printed]) -> list[tuple[str, str]]:
-    return [(cell.row, cell.column) for cell in printed if not cell.quoted]
 
 
 _SOLUTIONS = {
@@ -54,23 +47,19 @@ _I = [
 ]
 
 
-def solutions() -> Cells:
+def solutions() -> Values:
     cells = {}
     for row, (run, platform) in _SOLUTIONS.items():
         overall = run.seconds(platform) + 8 * run.traffic.total / LINK_BITS_A_SECOND
-        note = HARDWARE if platform.machine else CPU
         cells[row, "Comp."] = run.time(platform)
         cells[row, "Comm."] = run.gibibytes(run.traffic.total)
-        cells[row, "Overall"] = run.value(overall, note, TRAFFIC, platform=platform)
+        cells[row, "Overall"] = run.value(
+            overall, *run.causes(platform), TRAFFIC, platform=platform
+        )
     return cells
 
 
-TABLE_I = Table(
-    name="I",
-    title="PSI solutions on a 100 Mbit/s link",
-    printed=_I,
-    experiments=[Experiment(solutions, places(_I))],
-)
+TABLE_I = tabulate("I", "PSI solutions on a 100 Mbit/s link", _I, solutions)
 
 _COLUMNS = [f"{NAMES[p]}, {on}" for p in _SHORT for on in ("CPU", "FAB", "accelerator")]
 _IV = [
@@ -88,7 +77,7 @@ _IV = [
 ]
 
 
-def breakdown() -> Cells:
+def breakdown() -> Values:
     return {
         (row, f"{NAMES[protocol]}, {name}"): Run(protocol).time(platform, stages)
         for row, stages in {**STEPS, "Sum": ONLINE}.items()
@@ -98,12 +87,7 @@ def breakdown() -> Cells:
     }
 
 
-TABLE_IV = Table(
-    name="IV",
-    title="Online time by step",
-    printed=_IV,
-    experiments=[Experiment(breakdown, places(_IV))],
-)
+TABLE_IV = tabulate("IV", "Online time by step", _IV, breakdown)
 
 #: The paper's single slice, and the seven that keep a run's false matches below 2^-40.
 _ERROR_RATES = {"Like for like, the paper's false matches": 1, "Like for like, exact": 7}
@@ -118,10 +102,12 @@ _V = [
 ]
 
 
-def communication() -> Cells:
+def communication() -> Values:
     cells = {}
     for run in map(Run, _SHORT):
-        cells["R - S", NAMES[run.protocol]] = run.gibibytes(run.traffic.to_sender)
+        cells["R - S", NAMES[run.protocol]] = run.gibibytes(
+            run.traffic.to_sender, has_replies=False
+        )
         cells["S - R", NAMES[run.protocol]] = run.gibibytes(run.traffic.to_receiver)
     for row, slices in _ERROR_RATES.items():
         apsi, trident = Run("apsi", slices), Run("trident", slices)
@@ -136,12 +122,7 @@ def communication() -> Cells:
     return cells
 
 
-TABLE_V = Table(
-    name="V",
-    title="Traffic from and to the receiver",
-    printed=_V,
-    experiments=[Experiment(communication, places(_V))],
-)
+TABLE_V = tabulate("V", "Traffic from and to the receiver", _V, communication)
 
 _VI = [
     Printed(row, NAMES[protocol], value, unit)
@@ -154,7 +135,7 @@ _VI = [
 ]
 
 
-def long_items() -> Cells:
+def long_items() -> Values:
     cells = {}
     for protocol in _LONG:
         run, column = Run(protocol, 4), NAMES[protocol]
@@ -164,12 +145,7 @@ def long_items() -> Cells:
     return cells
 
 
-TABLE_VI = Table(
-    name="VI",
-    title="Long items, in four slices",
-    printed=_VI,
-    experiments=[Experiment(long_items, places(_VI))],
-)
+TABLE_VI = tabulate("VI", "Long items, in four slices", _VI, long_items)
 
 _XII = [
     Printed(row, NAMES[protocol], value, "s")
@@ -178,7 +154,7 @@ _XII = [
 ]
 
 
-def platforms() -> Cells:
+def platforms() -> Values:
     return {
         (row, NAMES[protocol]): Run(protocol).time(platform)
         for row, platform in (("FPGA", FPGA), ("ASIC", ASIC))
@@ -186,9 +162,4 @@ def platforms() -> Cells:
     }
 
 
-TABLE_XII = Table(
-    name="XII",
-    title="Online time on the FPGA and on the ASIC",
-    printed=_XII,
-    experiments=[Experiment(platforms, places(_XII))],
-)
+TABLE_XII = tabulate("XII", "Online time on the FPGA and on the ASIC", _XII, platforms)

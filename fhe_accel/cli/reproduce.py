@@ -7,7 +7,7 @@ from typer import Argument, Option
 
 from .. import files, progress
 from .options import Format, Json, Output, style_of
-from .streams import deliver, say
+from .streams import deliver
 
 
 def reproduce(
@@ -28,7 +28,6 @@ def reproduce(
 ) -> None:
     """Print a paper's tables with our figures beside the printed ones."""
     from .. import lab
-    from ..lab.reproduction import cells as frame
     from ..lab.reproduction import views
 
     style = style_of(style, as_json, output)
@@ -37,8 +36,6 @@ def reproduce(
     with progress.bars():
         cells = lab.reproduce(paper, table, full=full)
     deliver(views.as_text(cells, style, explain), output)
-    if paper is None and (absent := [name for name in frame.PAPERS if not frame.tables_of(name)]):
-        say(f"Note: no table is reproduced for {', '.join(absent)}.")
     for heading, group in views.by_table(cells):
         if figures is not None and (drawing := views.figure(heading, group)):
             files.write_bytes(

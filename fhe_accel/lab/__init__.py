@@ -6,12 +6,14 @@ from ..backends.rtl.outside import VerilogCore
 from .catalogue import core, cores
 from .emission import emit
 from .modelling import dry_run, model
-from .reproduction import reproduce
+from .reproduction import Cell, Cells, reproduce
 from .sweeping import pareto_plot, sweep
 from .synthesis import synth
 from .verification import verify
 
 __all__ = [
+    "Cell",
+    "Cells",
     "Memory",
     "VerilogCore",
     "core",

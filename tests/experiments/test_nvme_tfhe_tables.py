@@ -1,10 +1,12 @@
 """Tables 8 to 17 of the NVMe TFHE paper."""
 
+import numpy as np
 import pytest
 
 from fhe_accel import lab
 from fhe_accel.experiments.nvme_tfhe import TABLES
 from fhe_accel.numbers import GOLDILOCKS, bit_reversal, negacyclic_root
+from fhe_accel.protocols.nvme.regression import auto_mpg
 
 #: The numbers that each table prints.
 COUNTS = {8: 4, 9: 15, 10: 15, 11: 12, 12: 6, 13: 2, 14: 12, 15: 6, 16: 4, 17: 28}
@@ -70,3 +72,8 @@ def test_algorithm_1_evaluates_the_polynomial_only_with_the_repaired_twiddles():
     values = sorted(sum((j + 1) * psi ** (k * j) for j in range(n)) % p for k in range(1, 16, 2))
     assert transform(lambda r, k, i: (2 * i + 1) * k) == values
     assert transform(lambda r, k, i: k + 2 * i * 2**r) != values
+
+
+def test_table_22s_cleartext_line_at_12_bits_skips_the_fourth_row():
+    x, y = (np.array(column[:5], float)[[0, 1, 2, 4]] / 204 for column in auto_mpg())
+    assert np.polyfit(x, y, 1) == pytest.approx([-0.07477, 0.13694], abs=1e-5)

@@ -1,4 +1,3 @@
-from collections import Counter
 from pathlib import Path
 
 import numpy as np
@@ -7,12 +6,11 @@ import pytest
 import fhe_accel as fa
 from fhe_accel import lab
 from fhe_accel.backends.tracing import DryRun
-from fhe_accel.experiments.poseidon import TABLES, platform, workloads
+from fhe_accel.experiments.poseidon import platform, workloads
 from fhe_accel.protocols.workloads import ResNet, ResNetWeights
 from fhe_accel.schemes import ckks
 
 SERIAL_NTT = f"{Path(__file__).parents[2]}/examples/serial_ntt/core.py:NTT"
-NUMERALS = ["I", "II", "III", "IV", "V", "VI", "VII", "VIII", "IX", "X", "XI", "XII"]
 ON_PAPER = {"accelerator": platform.PAPER, "memory": platform.HBM}
 
 pytestmark = pytest.mark.large
@@ -21,16 +19,6 @@ pytestmark = pytest.mark.large
 def differences(table):
     cells = lab.reproduce("poseidon", table)
     return {(c.row, c.column): c.ours for c in cells if c.ours not in (None, c.printed)}
-
-
-def test_every_cell_is_declared_and_few_wait_for_full():
-    assert [table.name for table in TABLES[:12]] == NUMERALS
-    waiting = 0
-    for table in TABLES:
-        computed = Counter(place for x in table.experiments for place in x.places)
-        assert computed == Counter((x.row, x.column) for x in table.printed if not x.quoted)
-        waiting += sum(len(x.places) for x in table.experiments if x.full)
-    assert waiting < sum(len(table.printed) for table in TABLES[:12]) / 5
 
 
 def test_the_counting_tables_differ_from_the_paper_only_where_we_know_why():

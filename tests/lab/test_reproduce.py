@@ -81,3 +81,20 @@ def test_a_real_table_in_every_form(cli, tmp_path):
     )
     assert "poseidon.resources.multiplier" in cli("reproduce", "poseidon", "XII", "--explain").out
     assert cli("reproduce", "neptune").code == cli("reproduce", "poseidon", "XCIX").code == 2
+
+
+def test_cells_print_draw_and_slice_as_tables():
+    from matplotlib import pyplot
+
+    found = lab.reproduce("shaper", "2")
+    assert repr(found).endswith("each with its cause: 0.\n16 cells: 16 measured.")
+    assert found.as_frame().set_index(["row", "column"]).ours["Windows", "w=4"] == 384
+    assert [axes.get_xlabel() for axes in found.plot()] == ["", "Mibit"]
+    (axes,) = found[:3].plot()
+    assert [bar.get_width() for bar in axes.patches] == [1536, 768, 512] * 2
+    pyplot.close("all")
+    page = lab.Cells(cells(Value(200, "measured", "a <b> note")))._repr_html_()
+    assert "<td>200</td>" in page
+    assert "<li>a &lt;b&gt; note</li>" in page
+    with pytest.raises(fa.InputError, match="nothing to plot"):
+        lab.reproduce("trident", "XI").plot()

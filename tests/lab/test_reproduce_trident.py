@@ -1,6 +1,7 @@
 import pytest
 
 from fhe_accel import lab
+from fhe_accel.experiments.trident import runs
 
 pytestmark = pytest.mark.large
 
@@ -23,3 +24,14 @@ def test_every_cell_of_the_ten_tables_has_its_source():
     assert " ".join(dict.fromkeys(cell.table for cell in cells)) == tables
     assert all((cell.ours is None) == (cell.source == "quoted") for cell in cells)
     assert {cell.source for cell in cells if cell.table == "X"} == {"measured"}
+
+
+def test_a_cell_is_given_only_the_causes_that_bear_on_it():
+    def causes(run, step):
+        return {runs.BASELINE, runs.INTERPOLATION} & set(run.causes(runs.FPGA, runs.STEPS[step]))
+
+    assert causes(runs.Run("trident"), "PoM") == {runs.INTERPOLATION}
+    assert causes(runs.Run("apsi"), "Decryption") == {runs.BASELINE}
+    assert not causes(runs.Run("trident"), "Decryption") | causes(runs.Run("apsi"), "OPRF & Hash")
+    assert not causes(runs.Run("trident", paired=False), "PoM")
+    assert runs.INTERPOLATION not in runs.Run("apsi").causes(runs.FPGA)

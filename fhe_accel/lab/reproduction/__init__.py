@@ -1,6 +1,20 @@
 """The papers' tables, with our figures beside the printed ones (docs/reproduce.md)."""
 
-from .cells import Cell, reproduce
-from .table import Experiment, Printed, Table, Value, grid, tabulate
+from .cells import Cell
+from .results import Cells, reproduce
+from .table import Experiment, Printed, Table, Value, Values, grid, places, tabulate, unprinted
 
-__all__ = ["Cell", "Experiment", "Printed", "Table", "Value", "grid", "reproduce", "tabulate"]
+__all__ = [
+    "Cell",
+    "Cells",
+    "Experiment",
+    "Printed",
+    "Table",
+    "Value",
+    "Values",
+    "grid",
+    "places",
+    "reproduce",
+    "tabulate",
+    "unprinted",
+]

@@ -1,13 +1,11 @@
-"""Runs a paper's experiments, and sets our figures beside the printed ones."""
+"""A table's experiments, run and set beside its printed cells."""
 
 import importlib
-import importlib.util
 import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
-from ... import progress
 from ...errors import Error, InputError
 from ..provenance import tool_versions
 from .table import Table
@@ -62,11 +60,10 @@ class Cell:
 
 
 def tables_of(paper: str) -> Sequence[Table]:
-    """The `TABLES` of the paper's package, or none if it has no package."""
+    """The `TABLES` of the paper's package."""
     if paper not in PAPERS:
         raise InputError(f"There is no paper {paper!r}. Choose from {', '.join(PAPERS)}.")
-    name = f"fhe_accel.experiments.{paper}"
-    return importlib.import_module(name).TABLES if importlib.util.find_spec(name) else ()
+    return list(importlib.import_module(f"fhe_accel.experiments.{paper}").TABLES)
 
 
 def cells_of(paper: str, table: Table, full: bool) -> Iterator[Cell]:
@@ -110,29 +107,3 @@ def cells_of(paper: str, table: Table, full: bool) -> Iterator[Cell]:
                 f"{where} is fitted or over {TOLERANCE:.0%} off, so it needs a note with the cause."
             )
         yield cell
-
-
-def reproduce(
-    paper: str | None = None, table: str | None = None, *, full: bool = False
-) -> list[Cell]:
-    """The cells of one table, of one paper, or of all. Long experiments run only with `full`."""
-    chosen = [(name, entry) for name in ([paper] if paper else PAPERS) for entry in tables_of(name)]
-    if table is not None or not chosen:
-        names = ", ".join(entry.name for _, entry in chosen)
-        chosen = [
-            (name, entry)
-            for name, entry in chosen
-            if entry.name.casefold() == str(table).casefold()
-        ]
-        if not chosen:
-            raise InputError(
-                f"There is no table {table}. Choose from {names}."
-                if names
-                else f"No table of {paper} is reproduced."
-            )
-    cells: list[Cell] = []
-    with progress.task("Reproducing tables", len(chosen)) as advance:
-        for name, entry in chosen:
-            cells += cells_of(name, entry, full)
-            advance(1)
-    return cells

@@ -1,7 +1,8 @@
 """What a paper's package declares: its printed cells, and the functions that compute ours."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import product
 from typing import Any, Literal, NamedTuple
 
 Place = tuple[str, str]  # (row, column)
@@ -30,6 +31,9 @@ class Value:
     #: The size really run, if it is not the paper's.
     size: str | None = None
     seed: int | None = None
+
+
+Values = dict[Place, Value]
 
 
 @dataclass(frozen=True)
@@ -74,6 +78,16 @@ def grid(
     ]
 
 
+def unprinted(rows: Iterable[str], columns: Iterable[str], unit: str) -> list[Printed]:
+    """A figure's points, for which the paper gives no numbers."""
+    return [Printed(row, column, None, unit) for row, column in product(rows, columns)]
+
+
+def places(printed: Iterable[Printed]) -> list[Place]:
+    """Of the cells that are not quoted."""
+    return [(cell.row, cell.column) for cell in printed if not cell.quoted]
+
+
 def tabulate(
     name: str,
     title: str,
@@ -83,7 +97,9 @@ def tabulate(
     full: bool = False,
 ) -> Table:
     """A table whose cells that are not quoted all come from one function."""
-    places = [(cell.row, cell.column) for cell in printed if not cell.quoted]
     return Table(
-        name=name, title=title, printed=printed, experiments=[Experiment(run, places, full)]
+        name=name,
+        title=title,
+        printed=printed,
+        experiments=[Experiment(run, places(printed), full)],
     )

@@ -1,0 +1,85 @@
+"""`reproduce`, and the list of cells that it gives."""
+
+import html
+from collections.abc import Iterable
+from dataclasses import fields
+from typing import Any, SupportsIndex, overload
+
+from ... import progress
+from ...errors import InputError
+from ..rendering import cell_text
+from . import views
+from .cells import PAPERS, Cell, cells_of, tables_of
+
+
+class Cells(list[Cell]):
+    """A list of cells that prints and draws as tables. So does a slice, or `Cells(some)`."""
+
+    @overload
+    def __getitem__(self, index: SupportsIndex, /) -> Cell: ...
+
+    @overload
+    def __getitem__(self, index: slice, /) -> "Cells": ...
+
+    def __getitem__(self, index: SupportsIndex | slice, /) -> "Cell | Cells":
+        if isinstance(index, slice):
+            return Cells(super().__getitem__(index))
+        return super().__getitem__(index)
+
+    def as_frame(self) -> Any:
+        """A pandas data frame, with a row for each cell and a column for each field and `ratio`."""
+        import pandas
+
+        rows = [cell.as_dict() | {"ratio": cell.ratio} for cell in self]
+        return pandas.DataFrame(rows, columns=[*(field.name for field in fields(Cell)), "ratio"])
+
+    def plot(self) -> list[Any]:
+        """Ours beside the paper's: a pyplot figure for each table, with a panel for each unit.
+
+        Returns the panels' matplotlib axes.
+        """
+        from matplotlib import pyplot
+
+        drawings = [views.figure(*table, pyplot.figure) for table in views.by_table(self)]
+        if not any(drawings):
+            raise InputError(
+                "None of these cells has a number of ours, so there is nothing to plot."
+            )
+        return [axes for drawing in drawings if drawing for axes in drawing.axes]
+
+    def __repr__(self) -> str:
+        return views.as_text(self, "table").rstrip()
+
+    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
+        printer.text(repr(self))
+
+    def _repr_html_(self) -> str:
+        def line(tag: str, values: Iterable[Any]) -> str:
+            texts = (html.escape(cell_text(value)) for value in values)
+            return "<tr>" + "".join(f"<{tag}>{text}</{tag}>" for text in texts) + "</tr>"
+
+        parts = []
+        for heading, group in views.by_table(self):
+            rows, notes = views.with_notes(group)
+            body = "".join(line("td", (row[name] for name in views.COLUMNS)) for row in rows)
+            caption = f"<caption>{html.escape(heading)}</caption>"
+            parts.append(f"<table>{caption}{line('th', views.COLUMNS)}{body}</table>")
+            parts += ["<ol>", *(f"<li>{html.escape(note)}</li>" for note in notes), "</ol>"]
+        return "".join(parts)
+
+
+def reproduce(paper: str | None = None, table: str | None = None, *, full: bool = False) -> Cells:
+    """The cells of one table, of one paper, or of all. Long experiments run only with `full`."""
+    papers = PAPERS if paper is None else [paper]
+    chosen = [(name, entry) for name in papers for entry in tables_of(name)]
+    if table is not None:
+        names = ", ".join(dict.fromkeys(entry.name for _, entry in chosen))
+        chosen = [pair for pair in chosen if pair[1].name.casefold() == str(table).casefold()]
+        if not chosen:
+            raise InputError(f"There is no table {table}. Choose from {names}.")
+    cells = Cells()
+    with progress.task("Reproducing tables", len(chosen)) as advance:
+        for name, entry in chosen:
+            cells += cells_of(name, entry, full)
+            advance(1)
+    return cells
