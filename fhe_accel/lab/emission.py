@@ -91,7 +91,7 @@ def _timing(unit: Circuit) -> str:
     if isinstance(unit, DrivenUnit):
         timing = driven.measure(unit)
         return (
-            f"With nothing stalling, one item of the first case's kind takes {timing.latency} "
+            f"With nothing stalling, one item of `{unit.driver.modes[0]}` takes {timing.latency} "
             f"cycles, and each\nfurther one {timing.interval:g} on average."
         )
     assert isinstance(unit, Unit)

@@ -15,7 +15,7 @@ from support import require
 import fhe_accel as fa
 from fhe_accel import kernels, lab
 from fhe_accel.accelerators.fhew import Fhew
-from fhe_accel.accelerators.fhew.cores import TRANSFORM, TopDriver, TransformDriver
+from fhe_accel.accelerators.fhew.cores import TopDriver
 from fhe_accel.backends.rtl.device import Memory
 from fhe_accel.backends.rtl.external import ExternalMemory
 from fhe_accel.hdl.axi import setting_addresses
@@ -55,10 +55,7 @@ def test_every_operation_is_right_under_stalls_slow_memory_and_resets():
 def test_both_transforms_are_right_and_take_a_beat_a_cycle(symmetric):
     verdict = lab.verify("fhew_ntt", width=14, degree=128, symmetric=symmetric)
     assert verdict
-    _, x = TransformDriver().sample(
-        TRANSFORM._circuit(width=14, degree=128).component, "ntt", 1, np.random.default_rng(0)
-    )
-    assert verdict.interval == x.size / 4
+    assert verdict.interval == 2 * 128 / 4
 
 
 @pytest.mark.parametrize("accumulator", ["ginx", "ap"])
@@ -102,6 +99,8 @@ def test_the_model_follows_the_rtl(name, memory):
 
 def test_two_chains_are_right_under_stalls_slow_memory_and_resets():
     verdict = lab.verify("fhew", TWO_CHAINS._circuit(NARROW, 16).parameters, examples=40)
+    # Each of two chains takes 2 digits N/4 cycles for a product, if nothing holds it up.
+    assert 2 * 3 * 4 / 2 <= verdict.interval < verdict.latency
     assert verdict, verdict
 
 

@@ -54,6 +54,8 @@ def drive(core, backend, mode, *operands, **parameters):
 def test_each_core_matches_its_reference(core, parameters):
     verdict = lab.verify(core, parameters, examples=12)
     assert verdict, verdict
+    if core == "ec163":
+        assert verdict.interval == pytest.approx(verdict.latency / parameters.get("cores", 1), 0.01)
 
 
 @pytest.mark.parametrize("curve", ["B-163", "K-163"])

@@ -11,8 +11,9 @@ from fhe_accel.backends.rtl.roles import Job
 from fhe_accel.hdl.product import Product
 
 MULTIPLIERS = ["modmul", "modmul_montgomery", "modmul_shoup", "modmul_special"]
+GENERAL = [x["name"] for x in lab.cores() if x["role"] in ("modadd", "modmul", "ntt", "stream")]
 SHAPES = [
-    *((entry["name"], {}) for entry in lab.cores() if entry["role"] in ("modadd", "modmul")),
+    *((name, {}) for name in GENERAL if name != "ntt_fused"),  # That has a file of its own.
     *((name, {"width": width}) for name in MULTIPLIERS for width in (27, 64)),
     ("modadd", {"width": 64, "lanes": 64}),  # Its beats have 4,096 bits.
     ("modmul_special", {"width": 32, "power": 20, "lanes": 3}),
@@ -20,7 +21,6 @@ SHAPES = [
     ("ntt", {"degree": 8, "width": 17, "butterflies": 4}),
     ("ntt", {"degree": 16, "width": 54, "butterflies": 1}),
     ("ntt", {"degree": 256, "width": 14, "butterflies": 2}),
-    ("ntt", {"degree": 1024}),
 ]
 
 
@@ -28,8 +28,9 @@ SHAPES = [
 def test_each_core_is_right_and_has_its_stated_timing(name, parameters):
     verdict = lab.verify(name, parameters, examples=30)
     assert verdict, verdict
-    stated = lab.core(name, **parameters)._unit().timing
-    assert (verdict.latency, verdict.interval) == (stated.latency, stated.interval)
+    if (core := lab.core(name, **parameters)).role != "stream":
+        stated = core._unit().timing
+        assert (verdict.latency, verdict.interval) == (stated.latency, stated.interval)
 
 
 @pytest.mark.parametrize("name", MULTIPLIERS)

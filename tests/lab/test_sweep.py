@@ -12,6 +12,7 @@ from distributed import Client, LocalCluster
 
 import fhe_accel as fa
 from fhe_accel import hdl, lab
+from fhe_accel.accelerators.poseidon import Poseidon
 from fhe_accel.lab.rendering import render
 from fhe_accel.lab.sweeping.pareto import front
 from fhe_accel.schemes import bfv
@@ -151,3 +152,19 @@ def test_text_stays_text_in_every_format():
     assert r"\textbackslash{}input\{y\} \textless{}b\textgreater{}50\% & -1.5 \\" in render(
         rows, ["a_b", "n"], "latex"
     )
+
+
+def test_a_workload_runs_on_a_top_level_and_on_no_other_driven_core():
+    sizes = {"degree": 128, "lanes": 2, "fusion": 1, "scratchpad_limbs": 6, "tables": 2}
+    ring = fa.Ring(128, [257])
+
+    def square():
+        ring.multiply(x := ring.random(seed=1), x)
+
+    table = lab.sweep("poseidon", workload=square, synth=False, progress=False, **sizes)
+    expected = lab.model(lab.dry_run(square), accelerator=Poseidon(**sizes)).cycles
+    assert table["workload_cycles"].tolist() == [expected]
+    # An item is two limbs in and one out, at two words a cycle.
+    assert 3 * 64 <= table["cycles"][0] < 5 * 64
+    with pytest.raises(fa.ParameterError, match="keccak is none of those"):
+        lab.sweep("keccak", workload="psi")

@@ -7,7 +7,7 @@ import numpy as np
 from ... import kernels
 from ...backends.rtl.catalogue import add_driven
 from ...backends.rtl.device import Device, pack, unpack
-from ...backends.rtl.driven import Driver
+from ...backends.rtl.driven import TIMED_DEGREE, Driver
 from ...hdl.bench import padded
 from ...hdl.fhew import FhewTop, FhewTransform
 from ...hdl.fhew.common import LANES, Sizes
@@ -20,9 +20,10 @@ from .driver import Session, ring_settings
 class _Sampler:
     """A ring that the core can take, and residues in it."""
 
-    def __init__(self, sizes: Sizes, generator: np.random.Generator) -> None:
+    def __init__(self, sizes: Sizes, generator: np.random.Generator, degree: int = 0) -> None:
         self._generator = generator
-        self.degree = sizes.degree >> self.below((sizes.degree // sizes.min_degree).bit_length())
+        halvings = self.below((sizes.degree // sizes.min_degree).bit_length())
+        self.degree = degree or sizes.degree >> halvings
         narrow = min(sizes.width, self.degree.bit_length() + 6)
         self.bits = (sizes.width, narrow + self.below(sizes.width - narrow + 1))[self.below(2)]
         self.basis = Basis(ntt_primes(self.degree, [self.bits]))
@@ -69,6 +70,15 @@ class TopDriver(Driver):
         amplitude = -ring.below(ring.basis.product)
         return gadget, lwe, ring.residues(2, *choices, *rgsw), modulus, amplitude
 
+    def batch(self, core: Any) -> int:
+        return 4  # Any count of chains divides it.
+
+    def timed(self, core: Any, items: int, generator: np.random.Generator) -> tuple[Any, ...]:
+        sizes = core.sizes
+        ring = _Sampler(sizes, generator, max(sizes.min_degree, min(sizes.degree, TIMED_DEGREE)))
+        gadget = Gadget.covering(ring.basis, ring.bits // 3, 3)
+        return gadget, ring.residues(items, 2), ring.residues(6, 2)
+
     def run(self, device: Device, core: Any, mode: str, *operands: Any) -> Array:
         gadget, *rest = operands
         degree = rest[1 if mode.startswith("accumulate") else 0].shape[-1]
@@ -89,6 +99,10 @@ class TransformDriver(Driver):
         self, core: Any, mode: str, items: int, generator: np.random.Generator
     ) -> tuple[Any, ...]:
         ring = _Sampler(core.sizes, generator)
+        return ring.basis, ring.residues(items, 2)
+
+    def timed(self, core: Any, items: int, generator: np.random.Generator) -> tuple[Any, ...]:
+        ring = _Sampler(core.sizes, generator, core.sizes.degree)
         return ring.basis, ring.residues(items, 2)
 
     def run(self, device: Device, core: Any, mode: str, *operands: Any) -> Array:

@@ -7,7 +7,7 @@ import numpy as np
 from ... import kernels
 from ...backends.rtl.catalogue import add_built_in, add_driven
 from ...backends.rtl.device import Device, pack, unpack
-from ...backends.rtl.driven import Driver
+from ...backends.rtl.driven import TIMED_DEGREE, Driver
 from ...hdl.nvme_tfhe import GoldilocksMul, IntegratedButterfly, NvmeTfheTop
 from ...hdl.nvme_tfhe.common import Sizes
 from ...kernels import Array, Basis
@@ -146,6 +146,12 @@ class TopDriver(Driver):
         self, core: Any, mode: str, items: int, generator: np.random.Generator
     ) -> tuple[Any, ...]:
         return bool(generator.integers(2)), *getattr(_Sampler(core.sizes, items, generator), mode)()
+
+    def timed(self, core: Any, items: int, generator: np.random.Generator) -> tuple[Any, ...]:
+        degree = min(core.sizes.degree, TIMED_DEGREE)
+        x = _residues(generator, 2**32, items, 2, 1, degree)
+        rgsw = _residues(generator, GOLDILOCKS, 6, 2, 1, degree)
+        return True, Gadget.covering(TORUS, 7, 3), x, rgsw
 
     def run(self, device: Device, core: Any, mode: str, *operands: Any) -> Array:
         overlapped, *rest = operands

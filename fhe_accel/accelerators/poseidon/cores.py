@@ -7,7 +7,7 @@ import numpy as np
 from ... import bits
 from ...backends.rtl.catalogue import add_driven
 from ...backends.rtl.device import Device, pack, unpack
-from ...backends.rtl.driven import Driver
+from ...backends.rtl.driven import TIMED_DEGREE, Driver
 from ...hdl import poseidon
 from ...hdl.barrett import Barrett
 from ...hdl.bench import padded
@@ -92,6 +92,9 @@ class _Automorphisms(Driver):
         x = _words(generator, basis.product, (items, 1, degree)).astype(basis.dtype)
         return basis, x, int(generator.integers(degree)) * 2 + 1
 
+    def timed(self, core: Any, items: int, generator: np.random.Generator) -> tuple[Any, ...]:
+        return Basis((3,)), _words(generator, 3, (items, 1, core.degree)).astype(np.uint32), 3
+
     def run(self, device: Device, core: Any, mode: str, *operands: Any) -> Array:
         basis, x, exponent = operands
         settings = core.settings(basis.product, x.shape[-1], exponent, mode == "permute")
@@ -128,6 +131,10 @@ class _Programs(Driver):
             "rotate": (gadget, uniform(basis, 2), key, exponent),
         }
         return operands[mode]
+
+    def timed(self, core: Any, items: int, generator: np.random.Generator) -> tuple[Any, ...]:
+        shape = items, 1, min(core.degree, TIMED_DEGREE)
+        return Basis((3,)), *_words(generator, 3, (2, *shape)).astype(np.uint32)
 
     def run(self, device: Device, core: Any, mode: str, *operands: Any) -> Array:
         program = compile_kernel(KERNELS[mode], operands, core)

@@ -112,6 +112,9 @@ class KeccakDriver(Driver):
             raise ParameterError(f"FIPS 202 has no function of rate {core.rate} to compare with.")
         return known[0], self._SHAKE_WORDS if known[0].startswith("shake") else bits // 64
 
+    def timed(self, core: Any, items: int, generator: np.random.Generator) -> tuple[Any, ...]:
+        return tuple(generator.bytes(8 * core.rate - 1) for _ in range(items))
+
     def run(self, device: Device, core: Any, mode: str, *operands: Any) -> Array:
         name, words = self._function(core, mode)
         suffix = keccak.SHAKE if name.startswith("shake") else keccak.SHA3
@@ -188,6 +191,9 @@ class TopDriver(Driver):
             "v": lambda: np.array([_below(2**64, generator) for _ in range(length)], np.uint64),
         }
         return tuple(makers[letter]() for letter in dict(self._OPERANDS)[mode])
+
+    def batch(self, core: Any) -> int:
+        return int(core.sizes.threads)
 
     def run(self, device: Device, core: Any, mode: str, *operands: Any) -> Array:
         result: Array = getattr(_OnDevice(device, core.sizes), mode)(*operands)

@@ -7,7 +7,7 @@ import numpy as np
 from ... import kernels
 from ...backends.rtl.catalogue import add_driven
 from ...backends.rtl.device import Device
-from ...backends.rtl.driven import Driver
+from ...backends.rtl.driven import TIMED_DEGREE, Driver
 from ...bits import byte_rows
 from ...hdl import trident
 from ...kernels import Array, Basis
@@ -41,6 +41,9 @@ class _Curve(Driver):
         is_edge = generator.random((items, 1)) < 0.4
         return b, points, np.where(is_edge, generator.choice(scalars, items), uniform)
 
+    def batch(self, core: Any) -> int:
+        return int(core.cores)
+
     def run(self, device: Device, core: Any, mode: str, *operands: Any) -> Array:
         sent = beats.curve_beats(*operands[1:]).view("<u4")
         results = device.transact(sent, len(sent), settings={"b": operands[0]})
@@ -58,6 +61,9 @@ class _Hash(Driver):
     ) -> tuple[Any, ...]:
         sizes = generator.choice([0, 1, 40, 64, 127, 128, 129, 256, 300], items)
         return ([generator.bytes(size) for size in sizes],)
+
+    def timed(self, core: Any, items: int, generator: np.random.Generator) -> tuple[Any, ...]:
+        return ([generator.bytes(beats.BLOCK_BYTES) for _ in range(items)],)
 
     def run(self, device: Device, core: Any, mode: str, *operands: Any) -> Array:
         return beats.digests(
@@ -89,6 +95,15 @@ class _Top(Driver):
             return Basis((q,)), nodes, values[:, 1:], values[:, :1]
         a, b = generator.integers(0, q, (2, items, 3, 1, degree), np.uint32)
         return (Basis((q,)), a, b[:1]) if mode == "multiply_accumulate" else (Basis((q,)), a)
+
+    def timed(self, core: Any, items: int, generator: np.random.Generator) -> tuple[Any, ...]:
+        degree = min(core.degree, TIMED_DEGREE)
+        (q,) = ntt_primes(degree, [30])
+        return Basis((q,)), generator.integers(0, q, (items, 1, degree), np.uint32)
+
+    def batch(self, core: Any) -> int:
+        """Short polynomials share a buffer, and there are two buffers."""
+        return 2 * max(1, int(core.degree) // TIMED_DEGREE)
 
     def run(self, device: Device, core: Any, mode: str, *operands: Any) -> Array:
         return OnDevice(device, core).run(kernels.KERNELS[mode], operands)

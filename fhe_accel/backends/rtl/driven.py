@@ -18,6 +18,9 @@ from .design import Design
 from .device import Device
 from .unit import Circuit, Unit, users_code
 
+#: A top level's latency and interval are for polynomials this long, if it takes them.
+TIMED_DEGREE = 1024
+
 
 class Driver(ABC):
     """How to run one kind of core, what it must give, and operands that test it.
@@ -46,6 +49,17 @@ class Driver(ABC):
     @abstractmethod
     def reference(self, core: Any, mode: str, *operands: Any) -> Array:
         """What `run` must give. It is called with the reference backend active."""
+
+    def batch(self, core: Any) -> int:
+        """The items that fill the core. An interval is the time that a second such batch adds."""
+        return self.most_items
+
+    def timed(self, core: Any, items: int, generator: np.random.Generator) -> tuple[Any, ...]:
+        """Operands of the first mode, of one size and shape whatever the generator gives.
+
+        So a driver whose `sample` draws sizes must override this.
+        """
+        return self.sample(core, self.modes[0], items, generator)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

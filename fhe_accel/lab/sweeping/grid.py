@@ -6,12 +6,14 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from ... import progress as tasks
+from ...accelerators import ACCELERATORS
 from ...backends.native import cpu_count
 from ...backends.report import DEFAULT_CLOCK_MHZ, positive
 from ...backends.rtl.catalogue import CoreLike, resolve
 from ...backends.rtl.core import Core
 from ...backends.rtl.device import Memory
 from ...backends.rtl.outside import VerilogCore
+from ...backends.rtl.roles import ROLES
 from ...errors import ParameterError
 from ...numbers import integer
 from ..provenance import tool_versions
@@ -110,6 +112,12 @@ def sweep_rows(
     memories = _product(hardware, MEMORY_PARAMETERS)
     if {memory_of(memory) for memory in memories} != {Memory()} and not workload:
         raise ParameterError("Only a workload feels the memory's parameters, so give one.")
+    for core in resolved if workload else ():
+        if core.role not in ROLES and core.name not in ACCELERATORS:
+            raise ParameterError(
+                f"A workload runs on an adder, a multiplier, an NTT or a paper's top level, and "
+                f"{core.name} is none of those."
+            )
     schemes = _product(_axes(scheme, SCHEME_PARAMETERS, "scheme"), SCHEME_PARAMETERS)
     shared: dict[str, Any] = {"synth": synth, "route": route, "seed": integer("seed", seed)}
     shared |= {

@@ -2,11 +2,13 @@
 
 import warnings
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Any
 
+from ...accelerators import ACCELERATORS
 from ...backends.rtl.core import Core
 from ...backends.rtl.device import Memory
+from ...backends.rtl.roles import ROLES
 from ...backends.rtl.unit import Unit
 from ...backends.tracing import Trace
 from ...errors import Error, ParameterError
@@ -118,11 +120,22 @@ def _fill(row: dict[str, Any], point: Point) -> None:
         )
 
 
+def _hardware(core: Core) -> dict[str, Any]:
+    """The option of `model` that puts this core to work."""
+    if core.role in ROLES:
+        return {"cores": {core.role: core}}
+    kind: Any = ACCELERATORS[core.name]
+    shared = {field.name for field in fields(kind)} & core.parameters.keys()
+    return {"accelerator": kind(**{name: core.parameters[name] for name in shared})}
+
+
 def _add_workload(row: dict[str, Any], point: Point, core: Core, trace: Trace) -> None:
     memory = memory_of(point.memory)
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
-        report = model(trace, cores={core.role: core}, memory=memory, clock_mhz=point.clock_mhz)
+        report = model(trace, memory=memory, clock_mhz=point.clock_mhz, **_hardware(core))
+    if core.name in ACCELERATORS and set(report.units) <= set(ROLES):
+        raise ParameterError(f"No kernel of this workload runs on {core.name}.")
     row |= {"workload_cycles": report.cycles, "workload_ms": report.seconds * 1e3}
     row["note"] = (
         " ".join(str(warning.message) for warning in caught if warning.category is UserWarning)

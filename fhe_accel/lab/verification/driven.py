@@ -117,13 +117,16 @@ def _describe(unit: DrivenUnit, case: _Case, fault: str) -> str:
 @lru_cache(maxsize=64)
 def measure(unit: DrivenUnit, simulator: type[Simulator] = Cxxrtl) -> Timing:
     """In the first mode: the cycles of one item, and the mean cycles of each further one."""
+    driver, core = unit.driver, unit.component
 
     def cycles(items: int) -> int:
+        with activate(Reference()):
+            operands = driver.timed(core, items, np.random.default_rng(0))
         with attach(simulator, unit, Memory(), Stalls()) as device:
-            Step(unit.driver.modes[0], items, 0).run(unit, device)
+            driver.run(device, core, driver.modes[0], *operands)
         return device.cycles
 
-    batch = unit.driver.most_items
+    batch = driver.batch(core)
     interval = (cycles(2 * batch) - cycles(batch)) / batch
     return Timing(cycles(1), interval, interval)
 
