@@ -3,6 +3,7 @@
 import os
 import shutil
 import subprocess
+import tempfile
 from pathlib import Path
 
 import nox
@@ -13,6 +14,7 @@ nox.options.default_venv_backend = "venv"
 CARGO = "--manifest-path", "native/Cargo.toml"
 LATTIGO = "fhe_accel/lab/bench/lattigo"
 ZAMA = "--manifest-path", "fhe_accel/lab/bench/zama/Cargo.toml"
+PACKAGES = "tests/packages.py"
 SIMULATORS = {"iverilog": "ICARUS", "verilator": "VERILATOR"}
 
 
@@ -73,11 +75,21 @@ def run_tests(session: nox.Session, *options: str) -> None:
     session.run("pytest", "--numprocesses=auto", "--dist=worksteal", *options, *session.posargs)
 
 
+def build_archives(session: nox.Session, folder: str) -> list[Path]:
+    """A wheel and an sdist, each checked to hold the package's files and no others."""
+    session.run("python", "-m", "build", "--wheel", "--sdist", "--outdir", folder, silent=True)
+    session.run("python", PACKAGES, "archives", folder)
+    return [*Path(folder).glob("*.whl"), *Path(folder).glob("*.tar.gz")]
+
+
 @nox.session
 def check(session: nox.Session) -> None:
-    """The linters and then the tests, in one environment."""
-    session.install("-e", ".[test,lint]")
+    """The linters, the archives' contents and then the tests, in one environment."""
+    session.install("-e", ".[test,lint]", "build")
     run_linters(session)
+    if Path(".git").exists():  # Git says what the archives should hold.
+        with tempfile.TemporaryDirectory() as folder:
+            build_archives(session, folder)
     run_tests(session)
 
 
@@ -107,6 +119,20 @@ def full(session: nox.Session) -> None:
     """The full-size runs."""
     session.install("-e", ".[test]")
     run_tests(session, "-m", "full")
+
+
+@nox.session
+def packages(session: nox.Session) -> None:
+    """Install a wheel, an sdist and the last commit in turn, and use each as a user would."""
+    session.install("build")
+    with tempfile.TemporaryDirectory() as folder:
+        session.env["CARGO_TARGET_DIR"] = f"{folder}/target"  # The three builds share crates.
+        for source in (*build_archives(session, folder), f"git+{Path.cwd().as_uri()}"):
+            session.run("python", "-m", "pip", "uninstall", "--yes", "fhe-accel", silent=True)
+            session.install(str(source))
+            session.run("python", PACKAGES, "commands")
+    session.install("mypy")
+    session.run("python", PACKAGES, "types")
 
 
 @nox.session
