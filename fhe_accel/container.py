@@ -3,7 +3,9 @@
 import hashlib
 import json
 import math
+import os
 import re
+import stat
 import struct
 from collections.abc import Sequence
 from typing import Any, Self, TypeVar
@@ -29,6 +31,32 @@ def kind_of(start: bytes) -> str | None:
     """The kind that a container's first 128 bytes claim, unchecked. None if they start none."""
     found = re.match(rb'\{"kind":"([ -!#-~]*)"', start[_PREFIX.size : 128])
     return found[1].decode() if found and start.startswith(MAGIC) else None
+
+
+def _damage(source: str, cause: str) -> FormatError:
+    return FormatError(f"{source} is damaged: {cause}.")
+
+
+def _layout(start: bytes, size: int | None, source: str) -> tuple[int, int]:
+    """Where the payload starts and the container ends. It must end at `size`, if that is known."""
+    if not start.startswith(MAGIC):
+        raise FormatError(f"{source} is not in fhe_accel's format.")
+    if len(start) < _PREFIX.size or (size is not None and size < _PREFIX.size + _DIGEST_BYTES):
+        raise _damage(source, "it is cut short")
+    _, version, header_size, payload_size = _PREFIX.unpack_from(start)
+    if version != VERSION:
+        raise FormatError(
+            f"{source} has format version {version}, and this fhe_accel reads version "
+            f"{VERSION}. Upgrade fhe_accel if a newer release wrote it."
+        )
+    end = _PREFIX.size + header_size + payload_size + _DIGEST_BYTES
+    if size not in (None, end):
+        raise _damage(source, f"it has {size:,} bytes and should have {end:,}")
+    if header_size > _MAX_HEADER_BYTES:
+        raise _damage(source, "its header is too large")
+    if end > MAX_BYTES:
+        raise FormatError(f"{source} is too large: the limit is {MAX_BYTES:,} bytes.")
+    return _PREFIX.size + header_size, end
 
 
 class Writer:
@@ -72,6 +100,8 @@ class Reader:
                 offset += len(self._sections[name])
                 if len(self._sections[name]) != size:
                     raise ValueError(name)
+            if offset != len(payload) or len(self._sections) != len(description["sections"]):
+                raise ValueError("The sections do not divide the payload.")
         except (ValueError, TypeError, KeyError, RecursionError):
             raise self.error("its header is malformed") from None
         if found != kind:
@@ -79,32 +109,24 @@ class Reader:
 
     @classmethod
     def load(cls, path: files.PathLike, kind: str) -> Self:
-        return cls(files.read_bytes(path, limit=MAX_BYTES), kind, source=str(path))
+        """A file's first bytes and its size are checked before the rest is read."""
+        with files.reading(path) as file:
+            start, status = file.read(_PREFIX.size), os.fstat(file.fileno())
+            size = status.st_size if stat.S_ISREG(status.st_mode) else None
+            content = files.read_up_to(file, _layout(start, size, str(path))[1] + 1, start)
+        return cls(content, kind, source=str(path))
 
     def _unwrap(self, content: bytes) -> tuple[bytes, memoryview]:
-        if not isinstance(content, bytes | bytearray) or not content.startswith(MAGIC):
+        if not isinstance(content, bytes | bytearray):
             raise FormatError(f"{self.source} is not in fhe_accel's format.")
-        if len(content) < _PREFIX.size + _DIGEST_BYTES:
-            raise self.error("it is cut short")
-        _, version, header_size, payload_size = _PREFIX.unpack_from(content)
-        if version != VERSION:
-            raise FormatError(
-                f"{self.source} has format version {version}, and this fhe_accel reads version "
-                f"{VERSION}. Upgrade fhe_accel if a newer release wrote it."
-            )
-        start = _PREFIX.size + header_size
-        expected = start + payload_size + _DIGEST_BYTES
-        if len(content) != expected:
-            raise self.error(f"it has {len(content):,} bytes and should have {expected:,}")
+        start, _ = _layout(content, len(content), self.source)
         body = memoryview(content)[:-_DIGEST_BYTES]
         if hashlib.sha256(body).digest() != content[-_DIGEST_BYTES:]:
             raise self.error("its checksum is wrong")
-        if header_size > _MAX_HEADER_BYTES:
-            raise self.error("its header is too large")
         return bytes(body[_PREFIX.size : start]), body[start:]
 
     def error(self, cause: str) -> FormatError:
-        return FormatError(f"{self.source} is damaged: {cause}.")
+        return _damage(self.source, cause)
 
     def has(self, section: str) -> bool:
         return section in self._sections
@@ -138,7 +160,10 @@ class Reader:
         sizes = [_packed_size(count, _bits(q)) for q in moduli]
         section = self._section(name, sum(sizes))
         dtype = np.uint32 if max(moduli) <= 1 << 32 else np.uint64
-        values = np.empty((*batch, len(moduli), length), dtype)
+        try:
+            values = np.empty((*batch, len(moduli), length), dtype)
+        except ValueError:  # An empty array's size says nothing about its other axes.
+            raise self.error(f"{name!r} has a shape that no array can have") from None
         for limb, (q, size) in enumerate(zip(moduli, sizes, strict=True)):
             words, section = _unpack(section[:size], _bits(q))[:count], section[size:]
             if count and int(words.max()) >= q:

@@ -1,5 +1,6 @@
 """Reading and atomically writing whole files, with errors that name the path."""
 
+import io
 import os
 import secrets
 import stat
@@ -27,18 +28,24 @@ def reading(path: PathLike, encoding: str | None = None) -> Iterator[IO[Any]]:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from None
 
 
+def read_up_to(file: IO[bytes], size: int, start: bytes = b"") -> bytes:
+    """`start` and what follows, to at most `size` bytes. Memory is taken only as they arrive."""
+    content = io.BytesIO()
+    content.write(start)
+    while chunk := file.read(min(1 << 24, max(0, size - content.tell()))):
+        content.write(chunk)
+    return content.getvalue()
+
+
 def read_bytes(path: PathLike, *, limit: int) -> bytes:
     """The file's content, if it has at most `limit` bytes."""
     with reading(path) as file:
-        content = bytearray()
         # A pipe or a device reports no size, so the limit is checked while reading too.
         oversized = os.fstat(file.fileno()).st_size > limit
-        while not oversized and (chunk := file.read(1 << 24)):
-            content += chunk
-            oversized = len(content) > limit
-    if oversized:
+        content = b"" if oversized else read_up_to(file, limit + 1)
+    if oversized or len(content) > limit:
         raise InputError(f"{path} is too large: the limit is {limit:,} bytes.")
-    return bytes(content)
+    return content
 
 
 def check_writable(path: PathLike) -> None:

@@ -1,10 +1,12 @@
 import hashlib
+import json
 import os
 import struct
+from contextlib import nullcontext, suppress
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import fhe_accel as fa
@@ -74,12 +76,72 @@ def test_sizes_and_ranges_are_checked_before_use():
             b'{"kind":"k","fields":{},"sections":[["x",9]]}',
             b'{"kind":"k","fields":{},"sections":[["x",-1]]}',
             b'{"kind":"k","fields":{},"sections":[["x","1"]]}',
+            b'{"kind":"k","fields":{},"sections":[["x",1]]}',
+            b'{"kind":"k","fields":{},"sections":[["x",1],["x",1]]}',
         ]
     )
 )
 def test_a_malformed_header_with_a_right_checksum_is_refused(header):
     with pytest.raises(fa.FormatError, match="malformed"):
         Reader(sealed(header, b"ab"), "k")
+
+
+NUMBERS = st.integers(-2, 9) | st.sampled_from([2**31, 2**63, 2**64, 10**30])
+VALUES = st.recursive(
+    NUMBERS | st.floats() | st.booleans() | st.none() | st.sampled_from(["", "x", "k"]),
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.just("x"), inner),
+    max_leaves=5,
+)
+
+
+@settings(max_examples=300)
+@given(
+    value=st.lists(NUMBERS, max_size=3) | VALUES,
+    size=st.sampled_from([0, 5]),
+    change=st.just({}) | st.dictionaries(st.sampled_from(["kind", "fields", "sections"]), VALUES),
+)
+def test_any_header_with_a_right_checksum_is_read_or_refused(value, size, change):
+    header = {"kind": "k", "fields": {"x": value}, "sections": [["x", size]]} | change
+    with suppress(fa.FormatError):
+        reader = Reader(sealed(json.dumps(header).encode(), bytes(size)), "k")
+        with suppress(fa.FormatError):
+            assert 0 <= reader.integer("x", 0, 5) <= 5
+        batch = reader.integers("x")
+        assert reader.get_residues("x", [17], batch, 1).shape == (*batch, 1, 1)
+
+
+@pytest.mark.parametrize("batch", [(0, 2**64), (0, 2**40, 2**40), (0,) * 70])
+def test_an_empty_section_cannot_claim_any_shape(batch):
+    with pytest.raises(fa.FormatError, match="no array can have"):
+        Reader(Writer("k").put_bytes("x", b"").to_bytes(), "k").get_residues("x", [17], batch, 1)
+
+
+@pytest.mark.parametrize(
+    ("start", "cause"),
+    [
+        (b"", "not in fhe_accel's format"),
+        (sample(), "should have 116"),
+        (struct.pack("<8sHIQ", b"FHEACCEL", 1, 2**25, 2**36 - 2**25 - 54), "header is too large"),
+        (struct.pack("<8sHIQ", b"FHEACCEL", 1, 0, 2**36 - 54), "the limit is"),
+    ],
+    ids=range(4),
+)
+def test_a_huge_file_is_refused_unread(start, cause, tmp_path, monkeypatch):
+    (path := tmp_path / "sparse").write_bytes(start)
+    os.truncate(path, 2**36)
+    monkeypatch.setattr(files, "read_up_to", lambda *_: pytest.fail("It was read."))
+    with pytest.raises(fa.FormatError, match=cause):
+        Reader.load(path, "thing")
+    path.unlink()
+
+
+@pytest.mark.parametrize("extra", [b"", b"x"])
+def test_a_pipe_is_read_to_the_end_that_it_declares(extra):
+    reading, writing = os.pipe()
+    with os.fdopen(writing, "wb") as file:
+        file.write(sample() + extra)
+    with os.fdopen(reading), pytest.raises(fa.FormatError) if extra else nullcontext():
+        assert Reader.load(f"/dev/fd/{reading}", "thing").field("size", int) == 3
 
 
 def test_a_failed_write_keeps_the_old_file(tmp_path, monkeypatch):

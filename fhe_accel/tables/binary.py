@@ -12,9 +12,9 @@ from typing import Any
 from ..errors import Error, InputError
 from .cells import Unreliable, entries, to_text
 from .grid import Grid, Row
+from .limits import check_size
 
-MAX_BYTES = 1 << 30
-MAX_ROWS = 1 << 24
+_SHEET_ROWS = 1 << 20
 _SPREADSHEET_DIGITS = 15
 
 
@@ -28,13 +28,6 @@ def reading(name: str, kind: str) -> Iterator[None]:
         raise
     except Exception as error:
         raise InputError(f"{name} is not a readable {kind}: {error}") from None
-
-
-def _check_size(name: str, unpacked: int, rows: int = 0) -> None:
-    if unpacked > MAX_BYTES:
-        raise InputError(f"{name} is too large: it unpacks to over {MAX_BYTES:,} bytes.")
-    if rows > MAX_ROWS:
-        raise InputError(f"{name} is too large: it has over {MAX_ROWS:,} rows.")
 
 
 def _replay(rows: list[Row], strict: bool) -> Iterator[Row]:
@@ -64,9 +57,21 @@ def _as_shown(digits: str, number_format: str) -> str:
     return "".join([*rest, *reversed(shown)])
 
 
+def _check_archive(archive: zipfile.ZipFile, name: str) -> None:
+    check_size(name, unpacked=sum(part.file_size for part in archive.infolist()))
+    # Python unpacks the other methods without regard to the size that a part declares.
+    methods = {part.compress_type for part in archive.infolist()}
+    is_plain = methods <= {zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED}
+    if not is_plain or "[Content_Types].xml" not in archive.namelist():
+        raise InputError(
+            f"{name} is a zip archive, and no workbook. Unpack it, or save it as .xlsx."
+        )
+
+
 def workbook(content: bytes, name: str) -> list[Grid]:
     """Each visible sheet."""
     import openpyxl
+    from openpyxl.cell.read_only import EMPTY_CELL
 
     def sheets(data_only: bool) -> list[Any]:
         book = openpyxl.load_workbook(io.BytesIO(content), read_only=True, data_only=data_only)
@@ -75,26 +80,29 @@ def workbook(content: bytes, name: str) -> list[Grid]:
             sheet.reset_dimensions()  # Some writers declare too few rows.
         return visible
 
-    grids = []
+    grids, characters, spanned = [], 0, 0
     with reading(name, "xlsx workbook"):
-        _check_size(
-            name, sum(part.file_size for part in zipfile.ZipFile(io.BytesIO(content)).infolist())
-        )
+        _check_archive(zipfile.ZipFile(io.BytesIO(content)), name)
         for number, sheet in enumerate(sheets(data_only=False)):
-            rows, formulas = [], {}
+            rows, formulas, width = [], dict[int, list[int]](), 0
             for line, cells in enumerate(sheet.iter_rows(), 1):
-                _check_size(name, 0, line)
-                rows.append(Row(line, [_cell_text(cell) for cell in cells]))
-                if places := [i for i, cell in enumerate(cells) if cell.data_type == "f"]:
-                    formulas[line] = places
+                if line > _SHEET_ROWS:
+                    raise InputError(f"{name} is too large: a sheet ends at row {_SHEET_ROWS:,}.")
+                rows.append(Row(line, texts := [""] * len(cells)))
+                for place in [i for i, cell in enumerate(cells) if cell is not EMPTY_CELL]:
+                    texts[place] = _cell_text(cells[place])
+                    characters += len(texts[place])  # Any number of cells may share one string.
+                    if cells[place].data_type == "f":
+                        formulas.setdefault(line, []).append(place)
+                width = max(width, len(cells))
+                check_size(name, unpacked=characters, cells=spanned + width * line)
+            spanned += width * len(rows)
             if formulas:
                 for row, cells in zip(
                     rows, sheets(data_only=True)[number].iter_rows(), strict=True
                 ):
                     for place in formulas.get(row.line, ()):
                         row.cells[place] = _formula_text(cells[place], row.cells[place])
-            width = max((len(row.cells) for row in rows), default=0)
-            _check_size(name, 8 * width * len(rows))
             for row in rows:
                 row.cells.extend([""] * (width - len(row.cells)))
             grids.append(Grid(name, sheet.title, partial(_replay, rows)))
@@ -109,18 +117,57 @@ def _formula_text(saved: Any, formula: str) -> str:
     return _cell_text(saved)
 
 
-def parquet(content: bytes, name: str) -> list[Grid]:
-    import pyarrow as pa
+def open_parquet(source: Any) -> Any:
+    """A file whose repeated strings are read as dictionaries, which can be measured unexpanded."""
     import pyarrow.parquet as pq
 
+    metadata = pq.read_metadata(source)
+    columns = [metadata.schema.column(i) for i in range(metadata.num_columns)]
+    strings = [column.path for column in columns if column.physical_type == "BYTE_ARRAY"]
+    return pq.ParquetFile(
+        source, metadata=metadata, read_dictionary=strings, page_checksum_verification=True
+    )
+
+
+def _expanded_bytes(column: Any) -> int:
+    import pyarrow as pa
+    import pyarrow.compute as pc
+
+    if isinstance(column, pa.DictionaryArray):
+        return pc.sum(pc.binary_length(column.dictionary).take(column.indices)).as_py() or 0
+    if isinstance(column, pa.StructArray):
+        return sum(map(_expanded_bytes, column.flatten()))
+    is_list = pa.types.is_nested(column.type)
+    return _expanded_bytes(column.values) if is_list else 0
+
+
+def parquet_cells(batches: list[Any], name: str) -> Iterator[tuple[str, ...]]:
+    """The rows of record batches from `open_parquet`."""
+    check_size(name, unpacked=sum(_expanded_bytes(x) for batch in batches for x in batch.columns))
+    for batch in batches:
+        plain = (x.dictionary_decode() if hasattr(x, "indices") else x for x in batch.columns)
+        yield from zip(*(map(to_text, entries(column)) for column in plain), strict=True)
+
+
+def parquet(content: bytes, name: str) -> list[Grid]:
+    import pyarrow as pa
+
     with reading(name, "Parquet file"):
-        file = pq.ParquetFile(pa.BufferReader(content))
-        groups = (file.metadata.row_group(i) for i in range(file.num_row_groups))
-        _check_size(name, sum(group.total_byte_size for group in groups), file.metadata.num_rows)
-        table = file.read()
-        cells = zip(
-            *([to_text(value) for value in entries(column)] for column in table.columns),
-            strict=True,
+        file = open_parquet(pa.BufferReader(content))
+        groups = [file.metadata.row_group(i) for i in range(file.num_row_groups)]
+        chunks = [
+            (g.column(i), file.schema.column(i)) for g in groups for i in range(g.num_columns)
+        ]
+        fixed = sum(chunk.num_values * max(column.length, 0) for chunk, column in chunks)
+        check_size(
+            name,
+            unpacked=max(fixed, sum(group.total_byte_size for group in groups)),
+            rows=file.metadata.num_rows,
+            cells=sum(chunk.num_values for chunk, _ in chunks),
         )
+        table = file.read()
+        cells = parquet_cells(table.to_batches(), name)
         rows = [Row(0, table.column_names), *(Row(n, list(row)) for n, row in enumerate(cells, 1))]
+        if table.num_rows != file.metadata.num_rows:
+            raise ValueError(f"it has {table.num_rows:,} of its {file.metadata.num_rows:,} rows.")
     return [Grid(name, "", partial(_replay, rows), has_schema=True)]

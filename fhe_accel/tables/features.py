@@ -9,7 +9,7 @@ from scipy import sparse
 
 from .. import files
 from ..errors import InputError
-from . import binary, libsvm, text
+from . import libsvm, limits, text
 from .cells import name_key, normalise
 from .dataset import Dataset, label_of
 from .numerals import Numerals, is_numeral
@@ -25,7 +25,8 @@ def _libsvm_text(path: files.PathLike, options: ReadOptions, notes: list[str]) -
     suffix = Path(path).suffix.lower()
     if suffix in _TABLE_SUFFIXES:
         return None
-    content = files.read_bytes(path, limit=binary.MAX_BYTES)
+    content = files.read_bytes(path, limit=limits.MAX_BYTES)
+    text.refuse_other_formats(content, str(path))
     if suffix in _LIBSVM_SUFFIXES or _LIBSVM_LINE.search(content[:65536]):
         return text.decode(content, str(path), options.encoding, notes)
     return None

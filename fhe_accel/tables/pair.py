@@ -11,7 +11,7 @@ from .source import ReadOptions, Source
 from .table import Table, listing
 
 _TITLE_ROWS = 4
-_DATA = re.compile(r"\S@\S|^[\W\d]*\d[\W\d]*$|\d{3}")
+_DATA = re.compile(r"\S@\S|^\W*\d[\W\d]*$|\d{3}")
 
 
 def read_pair(

@@ -2,24 +2,18 @@
 
 import codecs
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import islice
 from pathlib import Path
 
 from .. import files
 from ..errors import InputError
-from . import binary, text
+from . import binary, limits, text
 from .cells import normalise
 from .grid import Grid, Row
 from .table import Table, column_places, listing
 
 _TABLE_SUFFIXES = (".csv", ".tsv", ".tab", ".psv")
-_UNREAD_FORMATS = {
-    b"\xd0\xcf\x11\xe0": "an old .xls or an encrypted workbook. Save it as plain .xlsx or CSV",
-    b"\x1f\x8b": "compressed with gzip. Unpack it first",
-    b"%PDF-": "a PDF document, not a table",
-}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -54,13 +48,11 @@ class Source:
         content: bytes | None = None,
     ) -> None:
         self.name, self._options, self._notes = str(path), options, notes
-        content = files.read_bytes(path, limit=binary.MAX_BYTES) if content is None else content
+        content = files.read_bytes(path, limit=limits.MAX_BYTES) if content is None else content
         suffix = Path(path).suffix.lower()
         self._text: str | None = None
         self.is_list = self.has_named_sheet = False
-        for mark, kind in _UNREAD_FORMATS.items():
-            if content.startswith(mark):
-                raise InputError(f"{self.name} is {kind}.")
+        text.refuse_other_formats(content, self.name)
         if content.startswith(b"PK\x03\x04") or suffix in (".xlsx", ".xlsm"):
             self._grids = self._sheets(binary.workbook(content, self.name))
         elif suffix == ".parquet" or (content.startswith(b"PAR1") and content.endswith(b"PAR1")):
@@ -127,7 +119,7 @@ class Source:
         found = [(grid, header) for grid in self._grids if (header := grid.find_header(names))]
         if not found:
             if self._text is not None and not self.likely_grid().top:
-                self._limited(self.likely_grid().read(True))  # Names the fault that hid the header.
+                list(self.likely_grid().read(True))  # Names the fault that hid the header.
             grids = [self.likely_grid()] if self._text is not None else self._grids
             columns = [
                 cell for grid in grids if (row := grid.likely_header()) for cell in row.cells
@@ -167,14 +159,14 @@ class Source:
     def table(self, names: Sequence[str]) -> Table:
         """The rows under the header that has `names`. With no names, the one column is the key."""
         if self.is_list:
-            rows = self._limited(text.lines(self._text or ""))
+            rows = list(text.lines(self._text or ""))
             return Table(source=self.name, header=None, rows=rows, key_columns=[0], is_list=True)
         if self.is_empty:
             return Table(source=self.name, header=None, rows=[], key_columns=[])
         if not self._options.header and not self._grids[0].has_schema:
             return self._headless(names)
         grid, header = self._locate(names)
-        rows = self._limited(grid.read(True))
+        rows = self._rows(grid, len(header.cells))
         preamble = [row for row in rows if row.line <= header.line and not row.is_empty]
         if len(preamble) > 1:
             self._notes.append(
@@ -213,18 +205,18 @@ class Source:
         rivals = [g for g in self._grids if g.usual_width[0] > 1 and g.usual_width[1] == rows_alike]
         if len(rivals) > 1:
             raise self._ambiguous(rivals)
-        rows = [self.fitted(row, width) for row in self._limited(grid.read(True))]
+        rows = [self.fitted(row, width) for row in self._rows(grid, width)]
         if not names and width > 1:
             raise InputError(f"{self.name} has {width} columns. Choose by number with --column.")
         numbers = [str(number) for number in range(1, width + 1)]
         places = column_places(numbers, names or ["1"], self.name)
         return Table(source=self.name, header=None, rows=rows, key_columns=places)
 
-    def _limited(self, rows: Iterator[Row]) -> list[Row]:
-        kept = list(islice(rows, binary.MAX_ROWS + 2))
-        if len(kept) > binary.MAX_ROWS + 1:
-            raise InputError(f"{self.name} is too large: it has over {binary.MAX_ROWS:,} rows.")
-        return kept
+    def _rows(self, grid: Grid, width: int) -> list[Row]:
+        """Short rows are then filled up to `width`, so that is what they count for."""
+        rows = list(grid.read(True))
+        limits.check_size(self.name, cells=width * len(rows))
+        return rows
 
     def fitted(self, row: Row, width: int) -> Row:
         if len(row.cells) == width:

@@ -5,6 +5,7 @@ its start, and the rest must follow what they found there.
 """
 
 import csv
+from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import islice
@@ -13,7 +14,6 @@ from pathlib import Path
 from .. import files
 from ..errors import InputError
 from . import binary, text
-from .cells import entries, to_text
 from .grid import Row
 from .pair import key_columns
 from .source import ReadOptions, Source
@@ -38,11 +38,12 @@ def read_batches(
     start = b""
     if Path(path).is_file() and Path(path).stat().st_size > WHOLE_BYTES:
         with files.reading(path) as file:
-            start = file.read(4)
+            start = file.read(10)
+        text.refuse_other_formats(start, str(path))
     rows: Iterator[Row]
-    if start == b"PAR1":
+    if start.startswith(b"PAR1"):
         table, rows = _parquet(path, names)
-    elif start and start != b"PK\x03\x04":
+    elif start and not start.startswith(b"PK\x03\x04"):
         table, rows = _text(path, start, names, options, notes)
     else:
         table = read_table(path, names, options, notes)
@@ -53,18 +54,16 @@ def read_batches(
 
 
 def _parquet(path: files.PathLike, names: Sequence[str]) -> tuple[Table, Iterator[Row]]:
-    import pyarrow.parquet as pq
-
     with binary.reading(str(path), "Parquet file"):
-        file = pq.ParquetFile(path)
-    header = file.schema_arrow.names
+        file = binary.open_parquet(path)
+        header = file.schema_arrow.names
     if not names and len(header) != 1:
         raise InputError(f"{path} has {len(header)} columns. Name the key with --column.")
 
     def cells() -> Iterator[tuple[str, ...]]:
         with binary.reading(str(path), "Parquet file"):
             for batch in file.iter_batches(BATCH_ROWS):
-                yield from zip(*(map(to_text, entries(x)) for x in batch.columns), strict=True)
+                yield from binary.parquet_cells([batch], str(path))
 
     places = column_places(header, names or header, str(path))
     rows = (Row(number, list(row)) for number, row in enumerate(cells(), 1))
@@ -78,7 +77,7 @@ def _lines(path: files.PathLike, encoding: str) -> Iterator[str]:
             for number, line in enumerate(iter(lambda: file.readline(_LONGEST_LINE), ""), 1):
                 if "\0" in line or len(line) == _LONGEST_LINE:
                     raise InputError(f"{path} is no text file: see line {number:,}.")
-                yield line.lstrip("\ufeff") if number == 1 else line
+                yield (line.lstrip("\ufeff") if number == 1 else line).removesuffix("\x1a")
         except UnicodeError:
             raise InputError(
                 f"{path} is not {encoding} after line {number:,}. A large file is read as UTF-8 "
@@ -86,27 +85,46 @@ def _lines(path: files.PathLike, encoding: str) -> Iterator[str]:
             ) from None
 
 
+def _encoding(path: files.PathLike, start: bytes, named: str | None) -> str:
+    """As in a small file, the one that was named is for text that is not Unicode."""
+    if marked := text.marked_encoding(start):
+        return marked
+    try:
+        deque(_lines(path, "utf-8") if named else (), maxlen=0)
+    except InputError:
+        return str(named)
+    return "utf-8"
+
+
+def _head(lines: Iterable[str]) -> str:
+    kept, length, quotes = [], 0, 0
+    for line in lines:
+        kept.append(line)
+        length, quotes = length + len(line), quotes + line.count('"')
+        # A quoted cell may run over lines, and the start must not end inside one.
+        if length > _HEAD_CHARACTERS * (1 + quotes % 2):
+            break
+    return "".join(kept)
+
+
 def _text(
     path: files.PathLike, start: bytes, names: Sequence[str], options: ReadOptions, notes: list[str]
 ) -> tuple[Table, Iterator[Row]]:
-    encoding = text.marked_encoding(start) or options.encoding or "utf-8"
-    head = ""
-    for line in _lines(path, encoding):
-        # A quoted cell may run over lines, and the start must not end inside one.
-        is_long = len(head := head + line) > _HEAD_CHARACTERS
-        if is_long and (len(head) > 2 * _HEAD_CHARACTERS or head.count('"') % 2 == 0):
-            break
-    source = Source(path, options, names, notes, content=head.encode())
+    encoding = _encoding(path, start, options.encoding)
+    head = _head(_lines(path, encoding))
+    source = Source(path, options, names, notes, content=head.encode(errors="surrogatepass"))
     (chosen,) = key_columns([source], [names], options, notes)
     table, lines = source.table(chosen), _lines(path, encoding)
     if table.is_list:
         return table, (Row(number, [line.rstrip("\r\n")]) for number, line in enumerate(lines, 1))
+    if source.is_empty or not source.likely_grid().top:
+        raise InputError(f"{path} has only empty rows in its first {len(head):,} characters.")
     separator, header = source.layout(chosen)
     if header is not None:
         places = column_places(header.cells, chosen, source.name)
         table = replace(table, header=header.cells, key_columns=places)
     width = len(header.cells if header else table.rows[0].cells)
-    first = header.line + 1 if header else table.rows[0].line
+    first = header.line + 1 if header else source.likely_grid().top[0].line
     rows = _records(source.name, lines, separator, f'{separator} "' in head and separator != " ")
     return table, (source.fitted(row, width) for row in rows if row.line >= first)
 

@@ -10,6 +10,7 @@ from functools import partial
 
 from ..errors import InputError
 from .grid import Grid, Row
+from .limits import check_size
 
 SEPARATORS = ",;\t|"
 _MARKS = (
@@ -19,12 +20,28 @@ _MARKS = (
     (codecs.BOM_UTF16_BE, "utf-16"),
     (codecs.BOM_UTF8, "utf-8-sig"),
 )
+_OTHER_FORMATS = {
+    rb"\xd0\xcf\x11\xe0": "an old .xls or an encrypted workbook. Save it as plain .xlsx or CSV",
+    rb"%PDF-": "a PDF document, not a table",
+    rb"\x1f\x8b": "compressed with gzip. Unpack it first",
+    rb"BZh\d(1AY&SY|\x17rE8P)": "compressed with bzip2. Unpack it first",
+    rb"\xfd7zXZ\x00": "compressed with xz. Unpack it first",
+    rb"\x28\xb5\x2f\xfd": "compressed with zstd. Unpack it first",
+    rb"7z\xbc\xaf\x27\x1c": "a 7z archive. Unpack it first",
+}
 #: What Windows-1252 all but never gives by chance: accents and punctuation, or two letters in a
 #: row.
 _UTF8_TEXT = re.compile("[\u00a0-\u017f\u2010-\u20ac]|[^\x00-\x7f\ufffd]{2}")
 #: Whole words beyond ASCII, as in Cyrillic, Greek or East Asian code pages.
 _OTHER_SCRIPT = re.compile(rb"([\x80-\xff])(?!\1)[\x80-\xff]{4}")
 _END = "\x00"  # No decoded file holds this, so it marks the end for the quote check.
+
+
+def refuse_other_formats(start: bytes, name: str) -> None:
+    """Ten bytes tell them."""
+    for mark, kind in _OTHER_FORMATS.items():
+        if re.match(mark, start):
+            raise InputError(f"{name} is {kind}.")
 
 
 def marked_encoding(content: bytes) -> str | None:
@@ -55,6 +72,7 @@ def decode(content: bytes, name: str, encoding: str | None, notes: list[str]) ->
         and not re.search("[\x01-\x7f].*[\x01-\x7f]", text, re.DOTALL)
     ):
         raise InputError(f"{name} holds NUL bytes, so it is no text file.")
+    check_size(name, rows=text.count("\n") + text.count("\r") - text.count("\r\n") - 1)
     return text.lstrip("\ufeff").removesuffix("\x1a")
 
 
@@ -88,7 +106,9 @@ def grids(text: str, name: str, separator: str | None) -> list[Grid]:
     """The text under each separator that it may have."""
     if declared := re.match(r'\s*?"?sep=([^\r\n])"?[,;\t| ]*(?=[\r\n]|$)', text, re.IGNORECASE):
         text, separator = text[declared.end() :], separator or declared[1]
-    return [Grid(name, mark, partial(_rows, text, name, mark)) for mark in separator or SEPARATORS]
+    marks = separator or SEPARATORS
+    check_size(name, cells=max(map(text.count, marks)))
+    return [Grid(name, mark, partial(_rows, text, name, mark)) for mark in marks]
 
 
 def _rows(text: str, name: str, separator: str, strict: bool) -> Iterator[Row]:

@@ -4,41 +4,18 @@ import io
 import zipfile
 from decimal import Decimal
 
-import openpyxl
 import pyarrow as pa
-import pyarrow.parquet as pq
 import pytest
+from table_support import delimited, parquet, workbook
 
 import fhe_accel as fa
-from fhe_accel.tables import binary
+from fhe_accel.tables import limits
 from fhe_accel.tables.output import render
 from fhe_accel.tables.pair import read_pair
 from fhe_accel.tables.source import ReadOptions
 
 ROWS = [["note", "Key"], ["a, b; c", "007"], ["two\nlines", "NA"], ["", "Zoë"], ['say "hi"', "7"]]
 KEYS = ["007", "NA", "Zoë", "7"]
-
-
-def delimited(rows=ROWS, **dialect):
-    csv.writer(text := io.StringIO(), **{"lineterminator": "\n", **dialect}).writerows(rows)
-    return text.getvalue()
-
-
-def workbook(*sheets, edit=lambda sheet: None):
-    book = openpyxl.Workbook()
-    book.remove(book.active)
-    for number, rows in enumerate(sheets):
-        sheet = book.create_sheet(f"S{number}")
-        for row in rows:
-            sheet.append(row)
-        edit(sheet)
-    book.save(content := io.BytesIO())
-    return content.getvalue()
-
-
-def parquet(**columns):
-    pq.write_table(pa.table(columns), content := io.BytesIO())
-    return content.getvalue()
 
 
 @pytest.fixture
@@ -53,22 +30,22 @@ def read(tmp_path):
     return keys
 
 
-CLEAN = delimited()
+CLEAN = delimited(ROWS)
 VARIANTS = {
     "clean.csv": CLEAN,
-    **{f"separator {ord(mark)}.csv": delimited(delimiter=mark) for mark in ";\t|"},
-    "tabs.tsv": delimited(delimiter="\t"),
-    "export.txt": delimited(delimiter="\t").encode("utf-16"),
+    **{f"separator {ord(mark)}.csv": delimited(ROWS, delimiter=mark) for mark in ";\t|"},
+    "tabs.tsv": delimited(ROWS, delimiter="\t"),
+    "export.txt": delimited(ROWS, delimiter="\t").encode("utf-16"),
     "no suffix": CLEAN,
     **{
         f"{codec}.csv": CLEAN.encode(codec)
         for codec in ("utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
     },
-    "crlf.csv": delimited(lineterminator="\r\n"),
+    "crlf.csv": delimited(ROWS, lineterminator="\r\n"),
     "cr.csv": CLEAN.replace("\n", "\r"),
-    "quoted.csv": delimited(quoting=csv.QUOTE_ALL),
-    "spaced.csv": delimited(quoting=csv.QUOTE_ALL).replace('","', '", "'),
-    "sep line.csv": "sep=~\r\n" + delimited(delimiter="~"),
+    "quoted.csv": delimited(ROWS, quoting=csv.QUOTE_ALL),
+    "spaced.csv": delimited(ROWS, quoting=csv.QUOTE_ALL).replace('","', '", "'),
+    "sep line.csv": "sep=~\r\n" + delimited(ROWS, delimiter="~"),
     "title.csv": "Report, 2024; final\n\n" + CLEAN,
     "padded title.csv": "Key,\n,\n" + CLEAN,
     "empty rows.csv": "\n" + CLEAN.replace("NA\n", "NA\n\n,\n") + "\n\n",
@@ -171,8 +148,8 @@ def test_ambiguous_or_damaged_files_name_their_cause(read, content, cause):
 def test_oversized_files_are_refused(read, monkeypatch):
     with zipfile.ZipFile(bomb := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("sheet", bytes(100_000))
-    monkeypatch.setattr(binary, "MAX_BYTES", 50_000)
-    monkeypatch.setattr(binary, "MAX_ROWS", 10)
+    monkeypatch.setattr(limits, "MAX_BYTES", 50_000)
+    monkeypatch.setattr(limits, "MAX_ROWS", 10)
     for content in ("x" * 50_001, bomb.getvalue(), "key\n" * 20, parquet(key=[1] * 11)):
         with pytest.raises(fa.InputError, match="too large"):
             read(content)

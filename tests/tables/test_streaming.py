@@ -39,11 +39,14 @@ def both(path, names, monkeypatch, **options):
         ("a.csv", ("sep=|\n" + table("|")).encode(), ["id"], {}),
         ("a.txt", table("\t", "\r\n").encode("utf-16"), ["id"], {}),
         ("a.csv", table().encode("cp1252"), ["id"], {"encoding": "cp1252"}),
+        ("a.csv", table().encode(), ["id"], {"encoding": "cp1252"}),
+        ("a.csv", table().encode() + b"\x1a", ["id"], {}),
         ("a.csv", table().encode(), ["1"], {"header": False}),
+        ("a.csv", ("sep=|\n" + table("|")).encode(), ["1"], {"header": False}),
         ("a.txt", "\r".join(key + ",x" for key, _ in ROWS).encode(), [], {}),
         ("a.csv", "\n".join(["id", *(key for key, _ in ROWS)]).encode(), [], {}),
     ],
-    ids=range(8),
+    ids=range(11),
 )
 def test_text(name, content, names, options, tmp_path, monkeypatch):
     (tmp_path / name).write_bytes(content)
