@@ -1,5 +1,6 @@
 """What the tests of the NVMe platform share."""
 
+import random
 from functools import cache
 
 import numpy as np
@@ -11,6 +12,7 @@ from fhe_accel.schemes import tfhe
 from fhe_accel.schemes.tfhe import block
 
 WAYS = ["upper-half", "command"]
+CLUSTER = 1 << 16
 
 TABLE_5 = """
 mov       r1, r2
@@ -107,3 +109,18 @@ def damage(path, offset, content=None):
         content = content or bytes([file.read(1)[0] ^ 1])
         file.seek(offset)
         file.write(content)
+
+
+def content(seed, size):
+    return random.Random(seed).randbytes(size)
+
+
+def put(store, name, data):
+    with store.together():
+        blob = store.named(name)
+        store.write(blob.identifier if blob else store.create(name=name), data)
+
+
+def contents(path):
+    with nvme.BlobStore(path) as store:
+        return {blob.name: store.read(blob.identifier) for blob in store}

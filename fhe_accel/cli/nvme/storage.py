@@ -129,12 +129,12 @@ def delete(
 
 
 def check(path: DrivePath) -> None:
-    """Read every blob against its checksums, and mend a spoilt copy of the directory."""
+    """Read every blob against its checksums, and mend what the drive keeps two copies of."""
     from ...protocols import nvme
 
     with nvme.BlobStore(path) as store:
         if store.repair():
-            say("One copy of the directory was spoilt or behind, and is mended.")
+            say("A copy of the header, checksums or directory was spoilt or behind, and is mended.")
         blobs, damaged = list(store), 0
         for blob in blobs:
             try:

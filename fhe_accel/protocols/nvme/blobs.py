@@ -263,9 +263,9 @@ class BlobStore:
                 pass
 
     def repair(self) -> bool:
-        """Rewrite a spoilt copy of the directory from the other. The result is whether one was."""
+        """Rewrite a spoilt copy of the header, checksums or directory. True if there was one."""
         with self._lock:
-            return self._mirror.repair()
+            return self.driver._ssd.repair() | self._mirror.repair()
 
     def submit(self, call: Callable[P, T], /, *arguments: P.args, **options: P.kwargs) -> Future[T]:
         """Start `call`, such as `store.write`, and return at once. Calls run in order.

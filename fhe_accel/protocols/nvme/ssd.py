@@ -11,7 +11,7 @@ import os
 import stat
 import struct
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import astuple, dataclass
 from pathlib import Path
@@ -40,6 +40,7 @@ _HEADER = struct.Struct("<8sHQQH")  # magic, version, then the geometry
 _CHECK = struct.Struct("<I4s")  # CRC-32, and a mark that tells a written block from a hole
 _WRITTEN = b"\xa5" * 4
 _ZEROS = bytes(PAGE_BYTES)
+_SCAN_BLOCKS = 1 << 14
 
 
 @dataclass(frozen=True)
@@ -165,8 +166,7 @@ class Ssd:
         first = self.locate(command)
         if command.opcode == Opcode.READ:
             return self._read(first, command.blocks)
-        if not (self._file.closed or self._file.writable()):
-            raise DriveError(Status.NAMESPACE_IS_WRITE_PROTECTED, f"{self.path} is read-only.")
+        self._require_writable()
         self._write(
             first, data, metadata.ljust(command.blocks * self.geometry.metadata_bytes, b"\0")
         )
@@ -189,9 +189,7 @@ class Ssd:
         for i in range(count):
             page = data[i * PAGE_BYTES : (i + 1) * PAGE_BYTES]
             entries = [table[i * size : (i + 1) * size] for table in tables]
-            whole = (e for e in entries if e == _entry(first + i, page, e[_CHECK.size :]))
-            entry = next(whole, _ZEROS[:size])
-            if not any(entry) and (page != _ZEROS or entry not in entries):
+            if (entry := _fitting(first + i, page, entries)) is None:
                 raise DriveError(
                     Status.UNRECOVERED_READ_ERROR,
                     f"Block {first + i:,} of {self.path} is damaged: its checksum is wrong.",
@@ -219,6 +217,42 @@ class Ssd:
                 done = 0
                 while done < len(content):
                     done += os.pwrite(file, memoryview(content)[done:], offset + done)
+
+    def repair(self) -> bool:
+        """Rewrite each header and entry that only the other copy has whole. True if one was."""
+        geometry, size = self.geometry, self.geometry.entry_bytes
+        with self._faults(Status.WRITE_FAULT) as file:
+
+            def mend(places: Iterable[int], truth: bytes) -> bool:
+                spoilt = [at for at in places if os.pread(file, len(truth), at) != truth]
+                for at in spoilt:
+                    self._require_writable()
+                    os.pwrite(file, truth, at)
+                return bool(spoilt)
+
+            is_mended = mend((0, geometry.file_bytes - PAGE_BYTES), geometry.header())
+            for block in self._disputed(file):
+                data_at, *tables_at = self._offsets(block)
+                entries = [os.pread(file, size, at) for at in tables_at]
+                if entry := _fitting(block, os.pread(file, PAGE_BYTES, data_at), entries):
+                    is_mended |= mend(tables_at, entry)
+        if is_mended:
+            self.flush()
+        return is_mended
+
+    def _disputed(self, file: int) -> Iterator[int]:
+        """The namespace's blocks whose two entries differ. Swap is written before it is read."""
+        size, blocks = self.geometry.entry_bytes, self.geometry.blocks
+        for first in range(0, blocks, _SCAN_BLOCKS):
+            count = min(_SCAN_BLOCKS, blocks - first)
+            a, b = (os.pread(file, count * size, at) for at in self._offsets(first)[1:])
+            for i in range(count) if a != b else ():
+                if a[i * size : (i + 1) * size] != b[i * size : (i + 1) * size]:
+                    yield first + i
+
+    def _require_writable(self) -> None:
+        if not (self._file.closed or self._file.writable()):
+            raise DriveError(Status.NAMESPACE_IS_WRITE_PROTECTED, f"{self.path} is read-only.")
 
     def flush(self) -> None:
         with self._faults(Status.WRITE_FAULT) as file:
@@ -254,6 +288,13 @@ class Ssd:
 def _entry(block: int, page: bytes, metadata: bytes) -> bytes:
     """The block's number seeds its checksum, so data in the wrong place is caught too."""
     return _CHECK.pack(zlib.crc32(metadata, zlib.crc32(page, block)), _WRITTEN) + metadata
+
+
+def _fitting(block: int, page: bytes, entries: list[bytes]) -> bytes | None:
+    """The entry that fits a block's data. One of zeros fits a block that was never written."""
+    written = (entry for entry in entries if entry == _entry(block, page, entry[_CHECK.size :]))
+    blank = bytes(max(_CHECK.size, *map(len, entries)))
+    return next(written, blank if page == _ZEROS and blank in entries else None)
 
 
 def _locked(path: Path, flags: int, *, or_read_only: bool = False) -> IO[bytes]:

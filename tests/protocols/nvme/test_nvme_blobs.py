@@ -1,14 +1,10 @@
-"""The middleware, and what survives crashes, full disks, damage and rivals."""
+"""The middleware's interface, and who may use a drive."""
 
 import asyncio
 import errno
 import hashlib
-import json
 import multiprocessing
 import os
-import random
-import resource
-import signal
 import struct
 import subprocess
 import sys
@@ -19,39 +15,15 @@ from contextlib import suppress
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
-from nvme_support import WAYS, Host, damage, toy_keys
+from nvme_support import CLUSTER, Host, content, contents, put, toy_keys
 
 import fhe_accel as fa
-from fhe_accel.container import Reader, Writer
+from fhe_accel.container import Reader
 from fhe_accel.protocols import nvme
-from fhe_accel.protocols.nvme import BlobStore, Kind, Status
+from fhe_accel.protocols.nvme import BlobStore, Kind
 
-CLUSTER = 1 << 16
 # Forked children start in milliseconds, and use nothing that another thread could hold.
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
-
-
-@pytest.fixture(params=WAYS)
-def path(request, tmp_path):
-    BlobStore.format(tmp_path / "drive", 1 << 21, metadata=request.param)
-    return tmp_path / "drive"
-
-
-def content(seed, size):
-    return random.Random(seed).randbytes(size)
-
-
-def put(store, name, data):
-    with store.together():
-        blob = store.named(name)
-        store.write(blob.identifier if blob else store.create(name=name), data)
-
-
-def contents(path):
-    with BlobStore(path) as store:
-        return {blob.name: store.read(blob.identifier) for blob in store}
 
 
 def test_blobs_come_back_from_memory_and_files(path, tmp_path):
@@ -174,245 +146,6 @@ def test_a_group_of_changes_is_all_or_nothing(path):
                 put(store, "d", b"inner")
                 raise KeyError
     assert contents(path) == {"a": b"old", "c": b"outer"}
-
-
-def change(number):
-    """Step `number` of the write workload: a name, and its data or None to delete it."""
-    generator = random.Random(number)
-    size = generator.choice([1, 5000, CLUSTER, 3 * CLUSTER + 9])
-    return f"blob{generator.randrange(5)}", None if number % 7 == 6 else content(number, size)
-
-
-def workload(path, first, pipe):
-    with BlobStore(path) as store:
-        os.write(pipe, b"!")
-        for number in range(first, first + 100_000):
-            name, data = change(number)
-            if data is not None:
-                put(store, name, data)
-            elif blob := store.named(name):
-                store.delete(blob.identifier)
-            os.write(pipe, b".")
-
-
-def applied(state, number):
-    name, data = change(number)
-    return {key: value for key, value in (state | {name: data}).items() if value is not None}
-
-
-def test_every_acknowledged_blob_survives_100_kills(path):
-    delays, state, number = random.Random(1), {}, 0
-    for _ in range(100):
-        reading, writing = os.pipe()
-        child = multiprocessing.get_context("fork").Process(
-            target=workload, args=(path, number, writing)
-        )
-        child.start()
-        os.close(writing)
-        with os.fdopen(reading, "rb") as pipe:
-            assert pipe.read(1) == b"!"
-            time.sleep(delays.uniform(0, 0.03))
-            os.kill(child.pid, signal.SIGKILL)
-            child.join()
-            acknowledged = len(pipe.read())
-        assert child.exitcode == -signal.SIGKILL
-        for done in range(number, number + acknowledged):
-            state = applied(state, done)
-        number += acknowledged
-        found = contents(path)
-        assert found in (state, applied(state, number))
-        state, number = found, number + 1
-    assert number > 110
-
-
-class Crash(BaseException):
-    pass
-
-
-def test_two_torn_writes_in_a_row_at_any_point_lose_nothing(path, monkeypatch):
-    """Where random kills may miss a place, this stops halfway through each write in turn."""
-    real = os.pwrite
-
-    def crashes(point, data):
-        count = iter(range(point))
-
-        def torn(file, piece, offset):
-            if next(count, None) is None:
-                real(file, piece[: min(len(piece) // 2, 100)], offset)
-                raise Crash
-            return real(file, piece, offset)
-
-        with monkeypatch.context() as patch, suppress(Crash), BlobStore(path) as store:
-            patch.setattr(os, "pwrite", torn)
-            put(store, "a", data)
-            return False
-        return True
-
-    assert not crashes(99, b"start")
-    for first in range(10):
-        for second in range(13):
-            old = b"%d %d" % (first, second)
-            assert not crashes(99, old)
-            assert crashes(first, b"first") == (first < 9)
-            now = contents(path)["a"]
-            assert now in (old, b"first")
-            allowed = (now, b"second") if crashes(second, b"second") else (b"second",)
-            assert contents(path)["a"] in allowed
-
-
-def test_a_full_drive_refuses_and_recovers(path):
-    with BlobStore(path) as store:
-        put(store, "a", content(1, 20 * CLUSTER))
-        with pytest.raises(nvme.DriveError, match="drive is full") as caught:
-            put(store, "a", content(2, 11 * CLUSTER))
-        assert caught.value.status == Status.CAPACITY_EXCEEDED
-        with pytest.raises(nvme.DriveError, match="directory is full"):
-            store.create(attributes=bytes(CLUSTER))
-        with pytest.raises(nvme.DriveError, match="drive is full"):
-            store.write_file(store.named("a").identifier, "/dev/zero")
-        put(store, "b", content(3, 10 * CLUSTER))
-    assert contents(path) == {"a": content(1, 20 * CLUSTER), "b": content(3, 10 * CLUSTER)}
-
-
-def under_a_quota(path):
-    with BlobStore(path) as store:
-        limits = resource.getrlimit(resource.RLIMIT_FSIZE)
-        resource.setrlimit(resource.RLIMIT_FSIZE, (6 * CLUSTER, limits[1]))
-        with pytest.raises(nvme.DriveError, match="CAPACITY_EXCEEDED"):
-            put(store, "a", content(2, 9 * CLUSTER))
-        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
-        put(store, "b", b"fits")
-
-
-def test_a_full_disk_refuses_and_loses_nothing(path, monkeypatch):
-    with BlobStore(path) as store:
-        put(store, "a", b"old")
-    child = multiprocessing.get_context("fork").Process(target=under_a_quota, args=(path,))
-    child.start()
-    child.join()
-    assert (child.exitcode, contents(path)) == (0, {"a": b"old", "b": b"fits"})
-
-    real = os.pwrite
-    for point in range(9):
-        count = iter(range(point))
-
-        def full(*arguments, count=count):
-            if next(count, None) is None:
-                raise OSError(errno.ENOSPC, "No space left on device")
-            return real(*arguments)
-
-        with BlobStore(path) as store:
-            with monkeypatch.context() as patch:
-                patch.setattr(os, "pwrite", full)
-                with pytest.raises(nvme.DriveError, match="No space left"):
-                    put(store, "a", b"new")
-            assert (found := store.read(store.named("a").identifier)) in (b"old", b"new")
-            put(store, "b", b"after")
-        assert contents(path) == {"a": found, "b": b"after"}
-        with BlobStore(path) as store:
-            put(store, "a", b"old")
-
-
-def test_any_damaged_page_costs_only_the_blob_that_lies_there(path):
-    expected = {"a": content(1, CLUSTER + 5000), "b": content(2, 100)}
-    with BlobStore(path) as store:
-        put(store, "a", b"an older version")
-        for name, data in expected.items():
-            put(store, name, data)
-    image, errors = path.read_bytes(), 0
-    used = [at for at in range(0, len(image), 4096) if any(image[at : at + 4096])]
-    for at in used:
-        page = image[at : at + 4096]
-        for place, spoilt in (
-            (at + at // 4096 * 37 % 99, None),
-            (at, bytes(4096)),
-            (at, b"?" * 4096),
-        ):
-            damage(path, place, spoilt)
-            with BlobStore(path) as store:
-                for name, data in expected.items():
-                    if page[:100] in data:
-                        errors += 1
-                        with pytest.raises(nvme.DriveError, match="UNRECOVERED_READ_ERROR"):
-                            store.read(store.named(name).identifier)
-                    else:
-                        assert store.read(store.named(name).identifier) == data
-            damage(path, at, page)
-    assert errors == 3 * (18 + 1) <= 3 * (len(used) - 6)  # The six are the two copies.
-
-
-def test_either_copy_of_the_directory_mends_the_other(path):
-    with BlobStore(path) as store:
-        put(store, "a", b"data")
-        start = store.driver._controller.bridge.ssd.geometry.data_offset
-    for copy in 0, 1, 0:
-        damage(path, start + copy * 31 * CLUSTER + 50)
-        with BlobStore(path) as store:
-            assert (store.repair(), store.repair(), store.read(1)) == (True, False, b"data")
-    for copy in 0, 1:
-        damage(path, start + copy * 31 * CLUSTER + 50)
-    with pytest.raises(fa.FormatError, match="Neither copy"):
-        BlobStore(path)
-
-
-def test_a_blob_overwritten_beneath_the_store_is_an_error_and_spoils_no_file(path, tmp_path):
-    (tmp_path / "out").write_text("kept")
-    with BlobStore(path) as store:
-        put(store, "a", b"data")
-        store.driver.write(16 * next(store[1].clusters()), b"else")
-        with pytest.raises(nvme.DriveError, match="'a' is damaged"):
-            store.read_file(1, tmp_path / "out")
-    assert (tmp_path / "out").read_text() == "kept"
-
-
-def test_other_files_are_not_drives_and_are_left_alone(path, tmp_path):
-    image = path.read_bytes()
-    lying = image[:10] + struct.pack("<Q", 1 << 30) + image[18:4064]
-    for spoilt, cause in [
-        (b"", "not a drive"),
-        (b"a,b\n" * 2000, "not a drive"),
-        (image[:-4096], "should have"),
-        (image[:8] + b"\x02" + image[9:-1], "drive format 2"),
-        (lying + hashlib.sha256(lying).digest(), "should have"),
-    ]:
-        path.write_bytes(spoilt)
-        with pytest.raises(fa.FormatError, match=cause):
-            BlobStore(path)
-        with pytest.raises(fa.InputError, match="exists"):
-            BlobStore.format(path)
-        assert path.read_bytes() == spoilt
-    for missing, cause in (tmp_path, "not a file"), (tmp_path / "none", "No such file"):
-        with pytest.raises(fa.InputError, match=cause):
-            BlobStore(missing)
-    assert list(tmp_path.iterdir()) == [path]
-
-
-ODD = st.sampled_from([-1, 0, 1, 2, 31, 1 << 70, 1.5, None, True, "", "AAAA", "\ud800", [], {}])
-ODD = ODD | st.lists(st.lists(ODD, min_size=2, max_size=2), max_size=2)
-
-
-def test_a_forged_directory_is_refused_or_harmless(tmp_path):
-    with nvme.Drive.format(path := tmp_path / "drive", 1 << 21) as drive:
-        drive.store("x", toy_keys().secret.encrypt(5))
-        drive.store("y", b"data")
-        good = json.dumps([blob.fields() for blob in drive.blobs])
-
-    @settings(max_examples=120)
-    @given(st.integers(0, 1), st.integers(0, 6), ODD)
-    def survives(row, column, value):
-        blobs = json.loads(good)
-        blobs[row][column] = value
-        body = Writer("drive directory", next=3, blobs=blobs).to_bytes()
-        with nvme.Driver(path) as driver:
-            for lba in 0, 31 * 16:
-                driver.write(lba, struct.pack("<Q", len(body)) + body)
-        with suppress(fa.Error), nvme.Drive(path) as drive:
-            assert len(drive.items()) <= 2
-            assert drive.load("y") == b"data"
-            x = drive.load("x")
-            assert isinstance(x, bytes) or toy_keys().secret.decrypt(x) == 5
-
-    survives()
 
 
 def test_a_read_only_image_can_be_read(path, monkeypatch):
