@@ -146,9 +146,8 @@ class Party:
         shares = np.array(from_words(np.frombuffer(content, "<u8").reshape(-1, words)), object)
         weights: Array = (self.ours + shares - offset).astype(float) / 2**F
         identities = [key.identity.encode() for key in (self.key.public, self.peer)]
-        return weights, hashlib.sha256(b"".join(sorted([*identities, sent, answer]))).hexdigest()[
-            :16
-        ]
+        name = hashlib.sha256(b"".join(sorted([*identities, sent, answer])))
+        return weights, name.hexdigest()[:16]
 
     def train(self, *, announce: bool = True) -> Steps[Model]:
         yield from self.meet()
@@ -203,7 +202,9 @@ def score(model: Model, data: Dataset) -> Steps[Array | None]:
         piece = scores[start : start + size]
         if model.has_labels:
             content = Reader((yield None), _SCORES).get_bytes("scores", 8 * len(piece))
-            piece += np.frombuffer(content, "<f8")
+            if not np.isfinite(theirs := np.frombuffer(content, "<f8")).all():
+                raise ProtocolError("The other party's scores are not finite numbers.")
+            piece += theirs
         else:
             yield Writer(_SCORES).put_bytes("scores", piece.astype("<f8").tobytes()).to_bytes()
     return (1 + np.tanh(scores / 2)) / 2 if model.has_labels else None

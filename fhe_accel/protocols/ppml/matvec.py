@@ -63,7 +63,8 @@ def receive_masked(key: SecretKey, count: int, bound: int, shift: int) -> Steps[
     shares = []
     for piece in _masked_pieces(key.public, count, bound):
         message = Packed.from_bytes((yield None), key.public)
-        _require((message.shape, message.width) == ((len(piece),), bucket_bits(bound)))
+        agreed = (len(piece),), bucket_bits(bound), 0
+        _require((message.shape, message.width, message.fraction_bits) == agreed)
         shares.append(sharing.h2s_open(key, message, shift=shift))
     return np.concatenate(shares)
 

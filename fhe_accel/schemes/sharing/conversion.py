@@ -59,5 +59,7 @@ def h2s_mask(x: Ciphertext, *, shift: int = 0) -> tuple[Packed, Array]:
 
 def h2s_open(key: SecretKey, message: Packed, *, shift: int = 0) -> Array:
     """The key owner's step: its share."""
+    if not isinstance(message, Packed) or message.fraction_bits:
+        raise InputError("h2s_open takes the message that h2s_mask made.")
     masked = np.asarray(key.decrypt(message), object)
     return np.asarray(masked >> integer("shift", shift, 0), object)
