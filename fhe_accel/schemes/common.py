@@ -9,10 +9,14 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, ClassVar, Generic, Self, TypeVar
 
+import numpy as np
+
 from .. import files, kernels
 from ..container import Reader, Writer
 from ..errors import InputError, MismatchError, ParameterError
+from ..kernels import Array
 from ..ring.sampling import Source, Stream
+from ..ring.values import first_outside, integer_array
 from .rlwe import Seeded
 
 P = TypeVar("P", bound="StoredParameters")
@@ -177,6 +181,9 @@ class StoredCiphertext(Generic[K]):
     def __bool__(self) -> bool:
         raise InputError("A ciphertext has no truth value. Decrypt it first.")
 
+    def _require_same_key(self: Any, other: Any) -> None:
+        self.key._require_same(other.key)
+
     def _write(self, writer: Writer) -> Writer:
         raise NotImplementedError
 
@@ -230,6 +237,23 @@ def sixteenths(value: float) -> int:
 def polynomial_bytes(basis: kernels.Basis, degree: int) -> int:
     """As stored."""
     return sum(q.bit_length() for q in basis) * degree // 8
+
+
+def checked_secret(secret: Any, length: int) -> Array:
+    """Another library's ternary secret."""
+    values = integer_array(secret, "The secret")
+    if values.shape != (length,) or first_outside(values, -1, 1):
+        raise InputError(f"The secret must be {length} integers from -1 to 1.")
+    return values
+
+
+def write_ternary(writer: Writer, secret: Array) -> Writer:
+    return writer.put_residues("secret", [3], (secret + 1)[np.newaxis])
+
+
+def read_ternary(reader: Reader, length: int) -> Array:
+    digits: Array = reader.get_residues("secret", [3], (), length)[0].astype(np.int8)
+    return digits - 1
 
 
 def read_shape(reader: Reader) -> tuple[int, ...]:

@@ -87,5 +87,5 @@ def stackable(kind: type[C], ciphertexts: Iterable[C]) -> list[C]:
     if len(shapes := {member.shape for member in members}) > 1:
         raise MismatchError(f"Ciphertexts of the shapes {sorted(shapes)} cannot be stacked.")
     for member in members:
-        members[0].key._require_same(member.key)
+        members[0]._require_same_key(member)
     return members

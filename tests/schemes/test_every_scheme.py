@@ -164,3 +164,11 @@ def test_another_schemes_parameters_are_named(scheme):
     other = next(parameters for owner, parameters in SMALL.items() if owner is not scheme)
     with pytest.raises(fa.ParameterError, match=r"Expected \w+.Parameters, such as"):
         scheme.keygen(other)
+
+
+@pytest.mark.parametrize("lattice", [bfv, ckks, fhew, tfhe], ids=["bfv", "ckks", "fhew", "tfhe"])
+def test_keys_that_would_not_fit_in_memory_are_refused(lattice, monkeypatch):
+    monkeypatch.setattr("os.sysconf", lambda name: 10)
+    options = {"rotations": [1]} if lattice in (bfv, ckks) else {}
+    with pytest.raises(fa.ParameterError, match="this machine has"):
+        lattice.keygen(SMALL[lattice], **options)

@@ -9,15 +9,15 @@ import numpy as np
 
 from ...errors import InputError, MismatchError, NoiseError, ParameterError, RangeError
 from ...kernels import Array
-from ...schemes.tfhe import Ciphertext, Parameters, digits
-from ...schemes.tfhe.sample import Sample
+from ...schemes.tfhe import Ciphertext, Parameters
+from ...schemes.tfhe.block import Block
 from .forms import Form
 from .graph import Graph
 from .program import Program
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class Traced(Sample):
+class Traced(Block):
     """Samples that have a node of the graph in place of their words, and the graph as their key."""
 
     @property
@@ -114,7 +114,7 @@ def conversion(parameters: Parameters, given: Form, wanted: Form) -> Program:
 
     def convert(x: Ciphertext) -> Ciphertext:
         if len(wanted.blocks) > 1:
-            return x._result(digits.widened(x._number, wanted.low, wanted.high), x)
+            return x._widened(wanted.low, wanted.high)
         return x.lookup(lambda value: value)
 
     program = compile(convert, parameters, given)

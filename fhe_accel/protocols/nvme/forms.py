@@ -9,7 +9,7 @@ from ...errors import InputError
 from ...kernels import Array
 from ...numbers import integer
 from ...schemes.tfhe import Ciphertext, Parameters, digits
-from ...schemes.tfhe.sample import Sample
+from ...schemes.tfhe.block import Block
 
 #: The most samples in one value, and the most registers of a kind in one program.
 MAX_SAMPLES = 1 << 20
@@ -80,12 +80,11 @@ class Form:
             )
         )
 
-    def holding(self, rows: Array, kind: type[Sample], key: Any) -> Ciphertext:
+    def holding(self, rows: Array, kind: type[Block], key: Any) -> Ciphertext:
         """The ciphertext of this form whose samples are `rows`."""
         parts = rows.reshape(*self.shape, len(self.blocks), -1)
         blocks = (
             kind(
-                parameters=key.parameters,
                 key=key,
                 parts=parts[..., place : place + 1, :],
                 low=low,

@@ -10,7 +10,7 @@ from ...errors import FormatError, InputError, MissingKeyError
 from ...kernels import Array
 from ...schemes.common import PublicIdentity
 from ...schemes.tfhe import Ciphertext, Parameters, PublicKey
-from ...schemes.tfhe.sample import Sample
+from ...schemes.tfhe.block import Block
 from .directory import Blob
 from .forms import Form
 from .metadata import BKNTT, KSK, KeySet, Metadata, sample
@@ -97,4 +97,4 @@ class Value:
         return [sample(first + place, key) for place in range(self.form.samples)]
 
     def ciphertext(self, content: bytes, key: Any) -> Ciphertext:
-        return self.form.holding(np.frombuffer(content, "<u4"), Sample, key)
+        return self.form.holding(np.frombuffer(content, "<u4"), Block, key)

@@ -17,6 +17,8 @@ RESPONSE = "PSI OPRF response"
 KEYS = "PSI evaluation key"
 QUERY = "PSI query"
 REPLY = "PSI reply"
+#: The OPRF works on this many items at a time, so that it shows progress and sees Ctrl-C.
+OPRF_BATCH = 4096
 
 
 def writer(kind: str, parameters: Parameters, **fields: int | str) -> Writer:
@@ -46,5 +48,4 @@ def read_elements(message: Reader, parameters: Parameters) -> Array:
 
 
 def batches(description: str, count: int) -> Iterator[slice]:
-    """The OPRF works on this many items at a time, so that it shows progress and sees Ctrl-C."""
-    return progress.slices(description, count, 4096)
+    return progress.slices(description, count, OPRF_BATCH)

@@ -10,6 +10,7 @@ from ...bits import byte_rows, rows_as_bytes
 from ...container import Reader
 from ...errors import InputError, ProtocolError
 from ...kernels import Array
+from ...kernels.rns import digit_runs
 from ...ring.sampling import Stream
 from ...schemes import oprf, rlwe
 from ...schemes.bfv import encoder
@@ -22,9 +23,12 @@ from .table import Entries
 Items = Iterable[bytes] | Mapping[bytes, bytes]
 
 
-def oprf_outputs(suite: str, key: int, items: Sequence[bytes]) -> Array:
+def oprf_outputs(suite: str, key: int, items: Sequence[bytes], *, announce: bool = True) -> Array:
+    """A worker's share of a larger task is not announced."""
+    count = len(items)
+    batches = messages.batches("Hashing the sender's items", count)
     outputs = np.empty((len(items), 64), np.uint8)
-    for batch in messages.batches("Hashing the sender's items", len(items)):
+    for batch in batches if announce else digit_runs(count, messages.OPRF_BATCH):
         outputs[batch] = oprf.SUITES[suite].evaluate(key, hashing.oprf_inputs(items[batch]))
     return outputs
 

@@ -8,14 +8,24 @@ import numpy as np
 
 from ... import kernels
 from ...container import Reader, Writer
-from ...errors import InputError, MismatchError, MissingKeyError, ParameterError
+from ...errors import MismatchError, MissingKeyError, ParameterError
 from ...kernels import Array
 from ...kernels.placeholder import has_values
 from ...ring import Ring
 from ...ring.sampling import Source
-from ...ring.values import centred_integers, first_outside, integer_array
+from ...ring.values import centred_integers, integer_array
 from .. import rlwe
-from ..common import PublicIdentity, Randomness, StoredKey, StoredSecret, read_exponents
+from ..common import (
+    PublicIdentity,
+    Randomness,
+    StoredKey,
+    StoredSecret,
+    checked_secret,
+    read_exponents,
+    read_ternary,
+    require_memory,
+    write_ternary,
+)
 from . import encoder
 from .ciphertext import Ciphertext, rotation_exponent
 from .parameters import Parameters
@@ -163,15 +173,12 @@ class SecretKey(_Key, StoredSecret[Parameters]):
         return max(0, basis.product.bit_length() - int(abs(noise).max()).bit_length() - 1)
 
     def _write(self, writer: Writer) -> Writer:
-        digits = (self._secret.coefficients + 1)[np.newaxis]
-        return self.public._write(writer.put_residues("secret", [3], digits))
+        return self.public._write(write_ternary(writer, self._secret.coefficients))
 
     @classmethod
     def _read(cls, reader: Reader, parameters: Parameters) -> Self:
-        digits = reader.get_residues("secret", [3], (), parameters.degree)[0].astype(np.int8)
-        return cls(
-            rlwe.Secret(parameters._lattice, digits - 1), PublicKey._read(reader, parameters)
-        )
+        secret = read_ternary(reader, parameters.degree)
+        return cls(rlwe.Secret(parameters._lattice, secret), PublicKey._read(reader, parameters))
 
 
 @dataclass(frozen=True)
@@ -205,12 +212,10 @@ def keygen(
     root = randomness.root
     if secret is None:
         secret = root.derive("secret").ternary((degree,))
-    secret = integer_array(secret, "The secret")
-    if secret.shape != (degree,) or first_outside(secret, -1, 1):
-        raise InputError(f"The secret must be {degree} integers from -1 to 1.")
-    private = rlwe.Secret(parameters._lattice, secret)
+    private = rlwe.Secret(parameters._lattice, checked_secret(secret, degree))
     exponents = {rotation_exponent(parameters, steps) for steps in rotations} - {1}
     exponents |= {2 * degree - 1} if swap_rows else set()
+    require_memory(2 * len(exponents) * parameters.key_sizes.rotation, "Ask for fewer rotations.")
     public = PublicKey(
         parameters,
         private.public_key(root.derive("public key")),

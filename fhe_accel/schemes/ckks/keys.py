@@ -14,14 +14,24 @@ from ...kernels import Array, slots
 from ...kernels.placeholder import has_values, placeholder
 from ...numbers import integer
 from ...ring.sampling import ERROR_VARIANCE, Source
-from ..common import PublicIdentity, Randomness, StoredKey, StoredSecret, read_exponents
+from ..common import (
+    PublicIdentity,
+    Randomness,
+    StoredKey,
+    StoredSecret,
+    read_exponents,
+    read_ternary,
+    require_memory,
+    write_ternary,
+)
 from ..rlwe import Seeded
+from ..rlwe.keys import transform_small
 from . import encoder
 from .bootstrapping import Bootstrapper, Circuit, sparse_gadget
 from .ciphertext import Ciphertext
 from .estimate import Estimate, checked_bound
 from .parameters import SPARSE_WEIGHT, Parameters
-from .switching import Samples, Secret, sparse_coefficients, transform_small
+from .switching import Samples, Secret, sparse_coefficients
 
 #: Without a declared bound, coefficients must stay this many bits below Q/2. One that has wrapped
 #: around Q is then noticed, except with a chance of 2^-8 for each.
@@ -240,13 +250,12 @@ class SecretKey(_Key, StoredSecret[Parameters]):
         return values.reshape(x.shape).copy() if x.shape else values[0].item()
 
     def _write(self, writer: Writer) -> Writer:
-        digits = (self._coefficients + 1)[np.newaxis]
-        return self.public._write(writer.put_residues("secret", [3], digits))
+        return self.public._write(write_ternary(writer, self._coefficients))
 
     @classmethod
     def _read(cls, reader: Reader, parameters: Parameters) -> Self:
-        digits = reader.get_residues("secret", [3], (), parameters.degree)[0].astype(np.int8)
-        return cls(digits - 1, PublicKey._read(reader, parameters))
+        secret = read_ternary(reader, parameters.degree)
+        return cls(secret, PublicKey._read(reader, parameters))
 
 
 @dataclass(frozen=True)
@@ -290,6 +299,8 @@ def keygen(
     degree, whole, special = parameters.degree, parameters._key_basis, parameters.special_moduli
     circuit = Circuit(parameters) if parameters.bootstrapping else None
     levels = _substitution_levels(parameters, circuit, rotations, conjugate)
+    stored = sum(map(parameters._switching_bytes, [*levels.values(), parameters._top]))
+    require_memory(2 * stored, "Ask for fewer rotations, or use fewer levels.")
     root = randomness.root
     coefficients = root.derive("secret").ternary((degree,))
     secret = Secret(whole, transform_small(whole, coefficients))

@@ -8,8 +8,8 @@ from ... import kernels
 from ...container import Reader, Writer
 from ...kernels import Array, Basis, slots
 from ...ring.sampling import SEED_BYTES, Stream
-from ...ring.values import small_to_residues
 from .. import rlwe
+from ..rlwe.keys import transform_small
 from .parameters import Level
 
 
@@ -41,10 +41,6 @@ class Samples:
     ) -> "Samples":
         seeded = rlwe.Seeded.read(reader, name, basis, batch, degree)
         return cls(basis, seeded.seed, seeded.parts)
-
-
-def transform_small(basis: Basis, coefficients: Array) -> Array:
-    return kernels.ntt(basis, small_to_residues(basis, coefficients))
 
 
 @dataclass(frozen=True, eq=False)

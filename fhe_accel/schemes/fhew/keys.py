@@ -15,7 +15,16 @@ from ...kernels.placeholder import has_values
 from ...ring.sampling import ERROR_VARIANCE, Source
 from ...ring.values import first_outside, integer_array, small_to_residues
 from .. import rlwe
-from ..common import PublicIdentity, Randomness, StoredKey, StoredSecret, require_memory
+from ..common import (
+    PublicIdentity,
+    Randomness,
+    StoredKey,
+    StoredSecret,
+    checked_secret,
+    read_ternary,
+    require_memory,
+    write_ternary,
+)
 from ..rlwe.lwe import LweSecret
 from .bootstrapping import BootstrappingKey
 from .ciphertext import Ciphertext, checked_bits
@@ -132,13 +141,12 @@ class SecretKey(StoredSecret[Parameters]):
         return self._decoded(x)[1]
 
     def _write(self, writer: Writer) -> Writer:
-        digits = (self._secret.coefficients + 1)[np.newaxis]
-        return self.public._write(writer.put_residues("secret", [3], digits))
+        return self.public._write(write_ternary(writer, self._secret.coefficients))
 
     @classmethod
     def _read(cls, reader: Reader, parameters: Parameters) -> Self:
-        digits = reader.get_residues("secret", [3], (), parameters.dimension)[0].astype(np.int8)
-        return cls(LweSecret(digits - 1), PublicKey._read(reader, parameters))
+        secret = read_ternary(reader, parameters.dimension)
+        return cls(LweSecret(secret), PublicKey._read(reader, parameters))
 
 
 @dataclass(frozen=True)
@@ -172,9 +180,7 @@ def keygen(
     if secret is None:
         secret = root.derive("secret").ternary((parameters.dimension,))
     else:
-        secret = integer_array(secret, "The secret")
-        if secret.shape != (parameters.dimension,) or first_outside(secret, -1, 1):
-            raise InputError(f"The secret must be {parameters.dimension} integers from -1 to 1.")
+        secret = checked_secret(secret, parameters.dimension)
         # The key's identity must differ with the secret, which only enters the other keys.
         root = randomness.root = root.derive(str(secret.tolist()))
     private = LweSecret(secret)

@@ -98,7 +98,7 @@ class Secret:
         self.lattice = lattice
         self.coefficients = coefficients.astype(np.int8)
         self.coefficients.setflags(write=False)
-        self._transformed = _transform_small(lattice.extended, self.coefficients)
+        self._transformed = transform_small(lattice.extended, self.coefficients)
 
     def encrypt(self, basis: Basis, message: Array, stream: Stream) -> Seeded:
         """Ciphertexts of phase message + error. `basis` is a prefix of the extended basis."""
@@ -147,14 +147,14 @@ class Secret:
         return self.encrypt(basis, np.stack(messages), stream)
 
 
-def _transform_small(basis: Basis, coefficients: Array) -> Array:
+def transform_small(basis: Basis, coefficients: Array) -> Array:
     return kernels.ntt(basis, small_to_residues(basis, coefficients))
 
 
 def encrypt_zero(public_key: Seeded, stream: Stream) -> Array:
     """The coefficients of u pk + (e0, e1), for a ternary u."""
     basis, degree = public_key.basis, public_key.body.shape[-1]
-    blind = _transform_small(basis, stream.derive("blind").ternary((degree,)))
+    blind = transform_small(basis, stream.derive("blind").ternary((degree,)))
     product = kernels.intt(basis, kernels.multiply(basis, public_key.parts, blind))
     errors = small_to_residues(basis, stream.derive("error").errors((2, degree)))
     return kernels.add(basis, product, errors)

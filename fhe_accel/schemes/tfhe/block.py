@@ -1,24 +1,33 @@
 """One sample's worth of value, with its public range and its noise, and the tables applied to it.
 
-Everything here is written on four operations, which are those of the instruction set. So the same
-checked arithmetic computes on samples, and compiles to programs.
+Everything here is written on four operations, which are those of the instruction set. The compiler
+replaces those four, so the same checked arithmetic computes on samples and compiles to programs.
 """
 
-from abc import ABC, abstractmethod
+from __future__ import annotations
+
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
+from ... import kernels, progress
+from ...container import Reader, Writer
 from ...errors import NoiseError, RangeError
 from ...kernels import Array
 from ...kernels.torus import TORUS
+from ..operands import flat_rows
 from .parameters import Parameters
+
+if TYPE_CHECKING:
+    from .keys import PublicKey
 
 Function = Callable[[int], int]
 #: Numbers are refused beyond this. A product of that size takes days.
 MAX_BITS = 4096
+#: Samples that are bootstrapped in one kernel call.
+_BATCH = 64
 
 
 def require_bounded(low: int, high: int) -> None:
@@ -45,34 +54,82 @@ def test_vector(parameters: Parameters, low: int, words: Sequence[int]) -> Array
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class Block(ABC):
-    """A value z from `low` to `high`, whose phase is z `step` plus an error.
+class Block:
+    """An array of TLWE samples. Each has a value z from `low` to `high`.
 
-    The deviations of a sum's terms add up. That is an upper bound, whatever they share.
+    Its phase is z `step` plus an error. The deviations of a sum's terms add up. That is an
+    upper bound, whatever they share.
     """
 
-    parameters: Parameters
+    key: PublicKey
+    #: `[*shape, 1 limb, 1 + n]` words.
+    parts: Array
     low: int
     high: int
     #: Of the error, on the unit torus.
     deviation: float
 
-    @abstractmethod
+    def __post_init__(self) -> None:
+        self.parts.setflags(write=False)
+
+    @property
+    def parameters(self) -> Parameters:
+        return self.key.parameters
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.parts.shape[:-2]
+
+    @property
+    def rows(self) -> Array:
+        return flat_rows(self.parts)
+
+    def broadcast_to(self, shape: tuple[int, ...]) -> Self:
+        return replace(self, parts=np.broadcast_to(self.parts, (*shape, *self.parts.shape[-2:])))
+
+    def take(self, places: Array) -> Self:
+        return replace(self, parts=self.rows.take(places, axis=0))
+
+    @staticmethod
+    def stack(blocks: Sequence[Block]) -> Block:
+        return replace(
+            blocks[0],
+            parts=np.stack([block.parts for block in blocks]),
+            low=min(block.low for block in blocks),
+            high=max(block.high for block in blocks),
+            deviation=max(block.deviation for block in blocks),
+        )
+
     def _added(self, other: Self, negate: bool) -> Self:
         """With another's phase added or subtracted. These four leave range and noise alone."""
+        kernel = kernels.subtract if negate else kernels.add
+        return replace(self, parts=kernel(TORUS, self.parts, other.parts))
 
-    @abstractmethod
     def _scaled(self, factors: Array) -> Self:
         """With the phase multiplied by these words."""
+        if not factors.shape:
+            return replace(self, parts=kernels.scale(TORUS, self.parts, (int(factors),), (0,)))
+        rows = np.broadcast_to(factors[..., None, None], (*factors.shape, *self.parts.shape[-2:]))
+        return replace(self, parts=kernels.multiply(TORUS, self.parts, rows))
 
-    @abstractmethod
     def _shifted(self, words: Array) -> Self:
         """With these words added to the phase."""
+        bodies = words[..., None, None] * np.eye(1, self.parts.shape[-1], dtype=np.uint32)
+        return replace(self, parts=kernels.add(TORUS, self.parts, bodies))
 
     @classmethod
-    @abstractmethod
     def _bootstrapped(cls, blocks: Sequence[Self], test_vectors: Sequence[Array]) -> list[Self]:
         """Each block through its test vector."""
+        key, counts = blocks[0].key._bootstrapping, [len(block.rows) for block in blocks]
+        rows, vectors = np.concatenate([block.rows for block in blocks]), np.stack(test_vectors)
+        owners, done = np.repeat(np.arange(len(blocks)), counts), [rows[:0]]
+        for batch in progress.slices("Bootstrapping", len(rows), _BATCH):
+            done.append(key.bootstrap(rows[batch], vectors[owners[batch]]))
+        results, ends = np.concatenate(done), np.cumsum(counts)
+        return [
+            replace(block, parts=results[end - count : end].reshape(block.parts.shape))
+            for block, count, end in zip(blocks, counts, ends, strict=True)
+        ]
 
     @property
     def count(self) -> int:
@@ -210,6 +267,23 @@ class Block(ABC):
     @property
     def refreshed_deviation(self) -> float:
         return self.parameters._deviation * (1 + self.is_wide)
+
+    def write(self, writer: Writer, name: str) -> None:
+        noise = self.parameters._stored_noise(self.deviation)
+        facts = {"low": self.low, "count": self.count, "noise": noise}
+        writer.fields |= {f"{name}.{fact}": value for fact, value in facts.items()}
+        writer.put_residues(name, TORUS.moduli, self.parts)
+
+    @classmethod
+    def read(cls, reader: Reader, name: str, key: PublicKey, shape: tuple[int, ...]) -> Self:
+        parameters, low = key.parameters, reader.field(f"{name}.low", int)
+        return cls(
+            key=key,
+            parts=reader.get_residues(name, TORUS.moduli, shape, parameters.dimension + 1),
+            low=low,
+            high=low + reader.integer(f"{name}.count", 1, 2 * parameters.size) - 1,
+            deviation=parameters._deviation_of(reader.integer(f"{name}.noise", 0, 1 << 256)),
+        )
 
 
 def extremes(values: Any) -> tuple[int, int]:

@@ -21,7 +21,6 @@ from . import arithmetic, digits
 from .block import Block, Function, extremes, product_range, require_bounded
 from .digits import Number
 from .parameters import Parameters
-from .sample import Sample
 
 if TYPE_CHECKING:
     from .keys import PublicKey
@@ -61,20 +60,17 @@ class Ciphertext(StoredCiphertext["PublicKey"], Indexed):
         return self._blocks[0].parameters
 
     @cached_property
-    def _samples(self) -> tuple[Sample, ...]:
+    def _samples(self) -> tuple[Block, ...]:
         """The blocks, all in the ciphertext's shape."""
-        samples = [block for block in self._blocks if isinstance(block, Sample)]
-        if not samples:
-            raise InputError("A value that is being compiled has no samples yet.")
-        return tuple(sample.broadcast_to(self.shape) for sample in samples)
+        return tuple(block.broadcast_to(self.shape) for block in self._blocks)
 
     @property
     def key(self) -> PublicKey:
-        return self._samples[0].key
+        return self._blocks[0].key
 
     @cached_property
     def shape(self) -> tuple[int, ...]:
-        return broadcast_shape((), *(b.shape for b in self._blocks if isinstance(b, Sample)))
+        return broadcast_shape(*(block.shape for block in self._blocks))
 
     @property
     def noise_variance(self) -> float:
@@ -124,13 +120,14 @@ class Ciphertext(StoredCiphertext["PublicKey"], Indexed):
             values = integer_array(other, "A TFHE operand")
             broadcast_shape(self.shape, values.shape)
             return values, *extremes(values)
-        ours, theirs = self._blocks[0], other._blocks[0]
-        if type(ours) is not type(theirs):
-            raise MismatchError("A compiled function takes its ciphertexts as arguments.")
-        if isinstance(ours, Sample) and isinstance(theirs, Sample):
-            ours.key._require_same(theirs.key)
+        self._require_same_key(other)
         broadcast_shape(self.shape, other.shape)
         return other, other.low, other.high
+
+    def _require_same_key(self, other: Ciphertext) -> None:
+        if type(self._blocks[0]) is not type(other._blocks[0]):
+            raise MismatchError("A compiled function takes its ciphertexts as arguments.")
+        self.key._require_same(other.key)
 
     def _as_number(self, operand: Ciphertext | Array) -> Number:
         if isinstance(operand, Ciphertext):
@@ -145,6 +142,10 @@ class Ciphertext(StoredCiphertext["PublicKey"], Indexed):
         return replace(
             result, _blocks=tuple(sample.broadcast_to(shape) for sample in result._samples)
         )
+
+    def _widened(self, low: int, high: int) -> Ciphertext:
+        """The same values, in the digits of a range that holds this one."""
+        return self._result(digits.widened(self._number, low, high), self)
 
     def _sum(self, other: Any, sign: int) -> Ciphertext:
         operand, least, most = self._operand(other)
@@ -272,7 +273,7 @@ class Ciphertext(StoredCiphertext["PublicKey"], Indexed):
     def _read(cls, reader: Reader, key: PublicKey, shape: tuple[int, ...]) -> Self:
         low, high = reader.field("low", int), reader.field("high", int)
         count = reader.integer("blocks", 1, digits.MAX_BITS)
-        blocks = tuple(Sample.read(reader, f"block{i}", key, shape) for i in range(count))
+        blocks = tuple(Block.read(reader, f"block{i}", key, shape) for i in range(count))
         if count == 1:
             agrees = (low, high) == (blocks[0].low, blocks[0].high)
         else:
@@ -306,6 +307,6 @@ def stack(ciphertexts: Iterable[Ciphertext]) -> Ciphertext:
     if all(x._block for x in members) and arithmetic.fits(members[0]._blocks[0], low, high):
         members = [x._of(arithmetic.ready_for(x._blocks[0], low, high)) for x in members]
     else:
-        members = [x._result(digits.widened(x._number, low, high), x) for x in members]
+        members = [x._widened(low, high) for x in members]
     columns = zip(*(member._samples for member in members), strict=True)
-    return Ciphertext(low=low, high=high, _blocks=tuple(map(Sample.stack, columns)))
+    return Ciphertext(low=low, high=high, _blocks=tuple(map(Block.stack, columns)))

@@ -22,11 +22,10 @@ from .. import rlwe
 from ..common import PublicIdentity, Randomness, StoredKey, StoredSecret, require_memory
 from ..rlwe.lwe import LweSecret
 from . import digits
-from .block import require_bounded, words_of
+from .block import Block, require_bounded, words_of
 from .bootstrapping import BootstrappingKey, encrypt_in_ring, times_small
 from .ciphertext import Ciphertext
 from .parameters import Parameters
-from .sample import Sample
 
 
 class _Encryptor(StoredKey[Parameters], ABC):
@@ -58,11 +57,10 @@ class _Encryptor(StoredKey[Parameters], ABC):
         require_bounded(low, high)
         return low, high
 
-    def _sample(self, values: Any, low: int, high: int) -> Sample:
+    def _sample(self, values: Any, low: int, high: int) -> Block:
         words = words_of(values, self.parameters._step)
         key, rows, variance = self._encrypt_words(words.reshape(-1))
-        return Sample(
-            parameters=self.parameters,
+        return Block(
             key=key,
             parts=rows.reshape(*words.shape, *rows.shape[1:]),
             low=low,
@@ -120,8 +118,7 @@ class PublicKey(_Encryptor, PublicIdentity):
         if outside := first_outside(words, 0, TORUS.product - 1):
             raise InputError(f"The word {outside[1]} is outside 0 to 2^32 - 1.")
         blocks = (
-            Sample(
-                parameters=parameters,
+            Block(
                 key=self,
                 parts=words[..., place : place + 1, :].astype(np.uint32),
                 low=least,

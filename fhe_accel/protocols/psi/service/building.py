@@ -15,7 +15,6 @@ from .... import files, progress
 from ....container import Reader, Writer
 from ....errors import InputError
 from ....kernels import Array
-from ....kernels.rns import digit_runs
 from ....numbers import integer
 from ....ring.sampling import Stream
 from ....schemes import oprf
@@ -30,7 +29,7 @@ from ..labels import MAX_LABEL_BYTES
 from ..parameters import MAX_RECEIVER_SIZE, MAX_SENDER_SIZE, PARTITION_LOG2, Parameters
 from ..planner import choose_parameters
 from ..presets import PAPER_SLICES
-from ..sender import sealed_entries
+from ..sender import oprf_outputs, sealed_entries
 from ..table import Entries
 from .database import (
     Database,
@@ -114,10 +113,7 @@ def _hash_rows(
     p: Parameters, key: int, keys: list[bytes], labels: list[bytes], lines: list[int]
 ) -> list[bytes]:
     """A batch's entries, with the rows that they came from, as a container for each partition."""
-    suite, inputs = oprf.SUITES[p.oprf], hashing.oprf_inputs(keys)
-    outputs = np.empty((len(keys), 64), np.uint8)
-    for run in digit_runs(len(keys), 4096):
-        outputs[run] = suite.evaluate(key, inputs[run])
+    outputs = oprf_outputs(p.oprf, key, keys, announce=False)
     entries, numbers = sealed_entries(outputs, labels, p.label_bytes), np.array(lines, "<u8")
     return [
         Writer(_PIECE)

@@ -26,8 +26,6 @@ _BASE_BYTES, _PREPARING_COPIES, _SERVING_COPIES = 150e6, 6, 3
 _TASKS_AT_ONCE = 4
 #: The Python objects of one item of the receiver.
 _ITEM_BYTES = 700
-#: The Trident paper's card.
-_CLOCK_HZ, _BYTES_A_CYCLE = 300e6, 1533
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,8 +48,8 @@ class Plan:
     parameters: Parameters
 
     def as_dict(self) -> dict[str, Any]:
-        parameters = self.parameters._fields()
-        return {**asdict(self), "parameters": parameters}
+        """Plain values, ready for JSON."""
+        return {**asdict(self), "parameters": self.parameters._fields()}
 
 
 def _handling_rates(p: Parameters) -> tuple[float, float]:
@@ -74,15 +72,59 @@ def _stage_seconds(
     rates = {name: rate / cores for name, rate in calibration.cpu_rates(sample).items()}
     if accelerator is not None:
         from ....accelerators import ACCELERATORS, accelerator_of
-        from ....backends.rtl.device import Memory
 
         machine = accelerator_of(accelerator)
         machine = ACCELERATORS[accelerator].paper() if isinstance(accelerator, str) else machine
-        cycles, on_host = calibration.cycle_rates(
-            sample, machine, Memory(bytes_per_cycle=_BYTES_A_CYCLE)
-        )
-        rates |= {name: rate / _CLOCK_HZ for name, rate in cycles.items() if name not in on_host}
+        cycles, on_host = calibration.cycle_rates(sample, machine, machine.paper_memory)
+        hertz = machine.paper_clock_mhz * 1e6
+        rates |= {name: rate / hertz for name, rate in cycles.items() if name not in on_host}
     return calibration.scaled(p, rates)
+
+
+def _stored_words(p: Parameters) -> int:
+    polynomials = p.queries * costs.expected_parts(p) * p.polynomials
+    return polynomials * (p.roots + 1) * p.encryption.degree
+
+
+def _times(
+    p: Parameters, items: int, mbps: float, cores: int, accelerator: "str | Accelerator | None"
+) -> dict[str, float]:
+    seconds, sizes = _stage_seconds(p, cores, accelerator), costs.traffic(p)
+    row, word = _handling_rates(p)
+    handling, byte = word * _stored_words(p) / cores, 8 / (mbps * 1e6)
+    hashing, tables = seconds.pop("sender OPRF") * items / p.sender_size, seconds.pop("tables")
+    sender = handling + sum(x for name, x in seconds.items() if STAGES[name] == "sender")
+    receiver = sum(x for name, x in seconds.items() if STAGES[name] == "receiver")
+    # The OPRF's steps wait for each other. After them the two parties and the link work at once.
+    blinding, answering = seconds["blinding"] + seconds["unblinding"], seconds["answering"]
+    opening = blinding + answering + byte * (2 * sizes.oprf + sizes.keys)
+    streaming = sender - answering, receiver - blinding, byte * (sizes.queries + sizes.replies)
+    return {
+        "prepare_seconds": 2 * row * items + hashing + tables + handling,
+        "query_seconds": opening + max(streaming) + (sum(streaming) - max(streaming)) / p.queries,
+        "sender_seconds": sender,
+        "receiver_seconds": receiver,
+        "link_seconds": byte * sizes.total,
+    }
+
+
+def _bytes(p: Parameters, items: int, cores: int) -> dict[str, int]:
+    words, sizes, tasks = _stored_words(p), costs.traffic(p), min(cores, _TASKS_AT_ONCE)
+    entries = items * (64 + labels.sealed_size(p.label_bytes))
+    disk = entries + words * database.stored_word(p).itemsize
+    messages = 2 * (wire.largest_query(p) + wire.largest_reply(p))
+    powers = 8 * p._ring.limbs * p._ring.degree * 3 * p.roots
+    preparing = min(tasks, p.partitions) * _PREPARING_COPIES * disk / p.partitions
+    serving = min(tasks, p.queries) * (powers + _SERVING_COPIES * 4 * words / p.queries)
+    querying = _ITEM_BYTES * p.receiver_size + 8 * p.partitions * p.rows
+    return {
+        "bytes_to_sender": sizes.to_sender,
+        "bytes_to_receiver": sizes.to_receiver,
+        "disk_bytes": disk,
+        "prepare_memory_bytes": round(_BASE_BYTES + preparing),
+        "serve_memory_bytes": round(_BASE_BYTES + messages + serving),
+        "query_memory_bytes": round(_BASE_BYTES + messages + querying),
+    }
 
 
 def plan(
@@ -104,7 +146,7 @@ def plan(
     """
     cores = cpu_count() if cores is None else integer("cores", cores, 1)
     p = stored_parameters(
-        integer("The sender's size", sender_size),
+        integer("The sender's size", sender_size, 0),
         capacity,
         receiver_size,
         label_bytes=label_bytes,
@@ -112,53 +154,5 @@ def plan(
         partitions=partitions,
         mbps=positive("mbps", mbps),
     )
-    seconds, (row, word), sizes = (
-        _stage_seconds(p, cores, accelerator),
-        _handling_rates(p),
-        costs.traffic(p),
-    )
-    words = (
-        p.queries * costs.expected_parts(p) * p.polynomials * (p.roots + 1) * p.encryption.degree
-    )
-    hashing = seconds.pop("sender OPRF") * sender_size / p.sender_size
-    preparing = 2 * row * sender_size + hashing + seconds.pop("tables") + word * words / cores
-    sender, receiver = (
-        sum(x for name, x in seconds.items() if STAGES[name] == party)
-        for party in ("sender", "receiver")
-    )
-    sender += word * words / cores
-    # The OPRF's steps wait for each other. After them the two parties and the link work at once.
-    byte, answering = 8 / (mbps * 1e6), seconds["answering"]
-    blinding = seconds["blinding"] + seconds["unblinding"]
-    streaming = sender - answering, receiver - blinding, byte * (sizes.queries + sizes.replies)
-    querying = blinding + answering + byte * (2 * sizes.oprf + sizes.keys) + max(streaming)
-    querying += (sum(streaming) - max(streaming)) / p.queries
-    disk = (
-        sender_size * (64 + labels.sealed_size(label_bytes))
-        + words * database.stored_word(p).itemsize
-    )
-    tasks, powers = min(cores, _TASKS_AT_ONCE), 8 * p._ring.limbs * p._ring.degree * 3 * p.roots
-    messages = 2 * (wire.largest_query(p) + wire.largest_reply(p))
-    return Plan(
-        prepare_seconds=preparing,
-        query_seconds=querying,
-        sender_seconds=sender,
-        receiver_seconds=receiver,
-        link_seconds=byte * sizes.total,
-        bytes_to_sender=sizes.to_sender,
-        bytes_to_receiver=sizes.to_receiver,
-        disk_bytes=disk,
-        prepare_memory_bytes=round(
-            _BASE_BYTES + min(tasks, p.partitions) * _PREPARING_COPIES * disk / p.partitions
-        ),
-        serve_memory_bytes=round(
-            _BASE_BYTES
-            + messages
-            + min(tasks, p.queries) * (powers + _SERVING_COPIES * 4 * words / p.queries)
-        ),
-        query_memory_bytes=round(
-            _BASE_BYTES + messages + _ITEM_BYTES * receiver_size + 8 * p.partitions * p.rows
-        ),
-        error_log2=p.error_log2,
-        parameters=p,
-    )
+    times: dict[str, Any] = _times(p, sender_size, mbps, cores, accelerator)
+    return Plan(**times, **_bytes(p, sender_size, cores), error_log2=p.error_log2, parameters=p)
