@@ -19,7 +19,7 @@ from .errors import (
 )
 from .numbers import GOLDILOCKS, ntt_primes
 from .ring import Ring
-from .selection import backend_names, use_backend
+from .selection import Run, backend_names, use_backend
 
 if TYPE_CHECKING:
     from . import lab
@@ -39,6 +39,7 @@ __all__ = [
     "ProtocolError",
     "RangeError",
     "Ring",
+    "Run",
     "SimulationError",
     "ToolError",
     "backend_names",

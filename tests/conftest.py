@@ -20,6 +20,14 @@ settings.load_profile("quick")
 Outcome = namedtuple("Outcome", "code out err")
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """A docstring can hold no marker, and these three use their scheme's real presets."""
+    for item in items:
+        if item.name in [f"fhe_accel.schemes.{name}" for name in ("ckks", "fhew", "tfhe")]:
+            item.add_marker(pytest.mark.large)
+
+
 @pytest.fixture(scope="session", params=SIMULATORS)
 def simulator(request):
     return require(request.param)

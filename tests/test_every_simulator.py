@@ -48,7 +48,9 @@ def shares():
 
 def binary_oprf():
     suite, inputs, blinds = oprf.SUITES["b163"], [b"item"], [12345]
-    answer = suite.blind_evaluate(77, suite.blind(inputs, blinds))
+    with fa.use_backend("reference"):
+        blinded = suite.blind(inputs, blinds)
+    answer = suite.blind_evaluate(77, blinded)
     with fa.use_backend("reference"):
         assert (suite.finalize(inputs, blinds, answer) == suite.evaluate(77, inputs)).all()
     return answer.tobytes()
@@ -124,7 +126,8 @@ def drive_program():
         drive.store_keys(keys.public)
         drive.store("x", keys.secret.encrypt(2))
         drive.run(lambda x: x.lookup(lambda x: 3 - x), "x", into="y")
-        assert keys.secret.decrypt(result := drive.load("y")) == 1
+        result = drive.load("y")
+    assert keys.secret.decrypt(result) == 1
     return result.to_bytes()
 
 
@@ -150,7 +153,7 @@ PROGRAMS = {
 SLOW = {
     "rtl": {"resnet"},
     "rtl:verilator": {"resnet", "oprf"},
-    "rtl:icarus": {"paillier", "psi-lut", "psi-mt", "psi-service", "ppml", "helr", "lstm"},
+    "rtl:icarus": {"paillier", "oprf", "psi-lut", "psi-mt", "psi-service", "ppml", "helr", "lstm"},
 }
 #: Its seven bootstraps are 32 million cycles, which would take Icarus hours.
 OUT_OF_REACH = "resnet", "rtl:icarus"

@@ -9,6 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ..errors import ParameterError
+
 Array = NDArray[Any]
 
 
@@ -17,6 +19,13 @@ class Basis:
     """One modulus a limb. Each is odd or a power of two, and at most 2^64."""
 
     moduli: tuple[int, ...]
+
+    def __post_init__(self) -> None:
+        for q in self.moduli:
+            if type(q) is not int or not 2 <= q <= 1 << 64 or (q % 2 == 0 and q & (q - 1)):
+                raise ParameterError(
+                    f"A modulus is a Python int from 2 to 2^64, odd or a power of two, not {q!r}."
+                )
 
     def __len__(self) -> int:
         return len(self.moduli)

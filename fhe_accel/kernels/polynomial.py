@@ -8,14 +8,17 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..errors import MismatchError
+from ..errors import InputError, MismatchError
 from .basis import Array, Basis
 from .dispatch import primitive
 from .placeholder import placeholder
 
 
 def _shape(basis: Basis, *operands: Array) -> tuple[int, ...]:
-    shapes = [operand.shape for operand in operands]
+    try:
+        shapes = [operand.shape for operand in operands]
+    except AttributeError:
+        raise InputError("Kernels take NumPy arrays. The methods of Ring take lists too.") from None
     limbs = (len(basis), *shapes[0][-1:])
     if any(len(shape) < 2 or shape[-2:] != limbs for shape in shapes):
         raise MismatchError(

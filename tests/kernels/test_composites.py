@@ -127,3 +127,11 @@ def test_a_users_kernel_is_never_mistaken_for_ours(backend, monkeypatch):
         return kernels.add(basis, x, x)
 
     assert stack(Basis((97,)), np.array([[1, 50]], np.uint32)).tolist() == [[2, 3]]
+
+
+def test_a_bad_modulus_or_operand_is_named():
+    for modulus in (0, -7, 6, np.int64(7), 2**64 + 1, 17.0):
+        with pytest.raises(fa.ParameterError, match="Python int from 2"):
+            Basis((17, modulus))
+    with pytest.raises(fa.InputError, match="NumPy arrays"):
+        kernels.add(Basis((17,)), [[1]], [[2]])

@@ -6,19 +6,7 @@ import subprocess
 import sys
 
 import pytest
-import typer
-from support import ROOT
-
-from fhe_accel.cli import app
-
-
-def rows(section):
-    text = (ROOT / "docs/api.md").read_text().split(f"## {section}\n")[1].split("\n## ")[0]
-    cells = (line.split("|")[1:3] for line in text.splitlines() if line.startswith("| `"))
-    return [[re.findall(r"`(.+?)`", cell) for cell in pair] for pair in cells]
-
-
-MODULES = {module: names for [module], names in rows("Python")}
+from api_support import MODULES, ROOT, SIGNATURES, commands, interface, rows
 
 
 @pytest.mark.parametrize("name", MODULES)
@@ -29,13 +17,12 @@ def test_a_module_exports_what_is_listed(name):
 
 
 def test_the_commands_are_those_listed():
-    def commands(group):
-        for name, command in group.commands.items():
-            inner = commands(command) if hasattr(command, "commands") else [""]
-            yield from (f"{name} {rest}".strip() for rest in inner)
-
     listed = [command for names, _ in rows("Commands") for command in names]
-    assert sorted(listed) == sorted(commands(typer.main.get_command(app)))
+    assert sorted(listed) == sorted(name for name, _ in commands())
+
+
+def test_members_arguments_and_options_are_as_recorded():
+    assert list(interface()) == SIGNATURES.read_text().splitlines()
 
 
 def test_the_manual_imports_only_public_names():
