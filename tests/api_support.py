@@ -3,11 +3,13 @@
 After a release that file only grows: a line may gain an optional argument, and none may go.
 """
 
+import ast
 import enum
 import functools
 import importlib
 import inspect
 import re
+import textwrap
 from pathlib import Path
 
 import typer
@@ -17,6 +19,11 @@ from fhe_accel.kernels import Backend
 
 ROOT = Path(__file__).parent.parent
 SIGNATURES = ROOT / "tests/api/signatures.txt"
+#: Functions make these, so their constructors are not public.
+RESULTS = re.compile(
+    r"\.?(Keys?|Ciphertext|Packed|Program|Database|Run|Report|Result|Plan|Training|Cell|Area"
+    r"|Verdict|Trace)$|\.Core$"
+)
 OPERATORS = re.compile(
     "__(call|getitem|len|iter|bool|enter|neg|invert|abs|[lg][te]"
     "|r?(add|sub|mul|truediv|floordiv|mod|pow|matmul|and|or|xor|[lr]shift))__"
@@ -53,13 +60,23 @@ def arguments(function):
     return str(inspect.Signature(kept)).replace("Ellipsis", "...")
 
 
+def attributes(owner):
+    """Those that its own constructor sets."""
+    code = getattr(vars(owner).get("__init__"), "__code__", None)
+    if code is None or not Path(code.co_filename).exists():
+        return []
+    nodes = ast.walk(ast.parse(textwrap.dedent(inspect.getsource(code))))
+    stores = (n for n in nodes if isinstance(n, ast.Attribute) and isinstance(n.ctx, ast.Store))
+    return [node.attr for node in stores if getattr(node.value, "id", "") == "self"]
+
+
 def members(owner):
     """What a class and our own bases define, less the names that begin with one underscore."""
     if Backend in owner.__mro__[1:]:
         return  # Its methods are the kernels'.
     ours = [base for base in owner.__mro__ if base.__module__.startswith("fhe_accel")]
     names = {name for base in ours for name in [*vars(base), *inspect.get_annotations(base)]}
-    for name in sorted(names):
+    for name in sorted(names.union(*map(attributes, ours))):
         if not name.startswith("_") or OPERATORS.fullmatch(name):
             value = inspect.getattr_static(owner, name, None)
             is_method = inspect.isfunction(value) or isinstance(value, classmethod | staticmethod)
@@ -73,7 +90,7 @@ def describe(name, value):
     elif inspect.isclass(value) and issubclass(value, BaseException):
         yield f"{name} < {', '.join(base.__name__ for base in value.__bases__)}"
     elif inspect.isclass(value):
-        yield name + arguments(value)
+        yield name if RESULTS.search(name) else name + arguments(value)
         yield from (f"{name}.{member}" for member in members(value))
     elif name.endswith(("PRESETS", "SUITES", "ACCELERATORS")):
         yield from (f"{name}[{key}]" for key in value)
