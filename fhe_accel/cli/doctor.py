@@ -21,8 +21,7 @@ def doctor(
 
     with progress.bars():
         findings = diagnose(run=run)
-    deliver(
-        "".join(f"{finding.name:<15}{finding.state:<9}{finding.detail}\n" for finding in findings)
-    )
+    for name, state, detail in findings:
+        deliver(f"{name:<15}{state:<9}" + f"\n{'':<24}".join(detail.splitlines()) + "\n")
     if any(finding.is_fault for finding in findings):
         raise typer.Exit(1)

@@ -8,7 +8,7 @@ import shutil
 import signal
 import subprocess
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
@@ -31,6 +31,8 @@ class Requirement:
     minimum: str = "0.0"
     remedy: str
     variable: str = ""
+    #: A program that must lie beside it.
+    companion: str = ""
 
     def find(self) -> Tool:
         """The first program on the PATH that is new enough."""
@@ -48,6 +50,7 @@ ICARUS = Requirement(
     title="Icarus Verilog",
     programs=("iverilog",),
     version_flag="-V",
+    companion="vvp",
     minimum="11.0",
     remedy="Install iverilog from Debian or conda-forge.",
 )
@@ -69,21 +72,55 @@ def _numbers(version: str) -> list[int]:
 @lru_cache(maxsize=32)
 def _find(requirement: Requirement, programs: tuple[str, ...], search_path: str) -> Tool:
     problem = "none was found"
+    if programs != requirement.programs:
+        problem = f"{requirement.variable} names {programs[0]!r}, which is no program on the PATH"
     for program in programs:
         for folder in search_path.split(os.pathsep):
-            if (path := shutil.which(program, path=folder or os.curdir)) is None:
+            if (found := shutil.which(program, path=folder or os.curdir)) is None:
                 continue
+            path = Path(found).absolute()
             try:
-                banner = run([path, requirement.version_flag], Path.cwd())
-            except ToolError:
-                banner = ""
+                banner = run([path, requirement.version_flag], Path("/"))
+            except ToolError as error:
+                problem = f"{path} does not run ({str(error).splitlines()[-1].rstrip('.:')})"
+                continue
             if (version := re.search(r"\d+(\.\d+)+", banner)) is None:
-                problem = f"{path} does not run"
+                problem = f"{path} does not say its version"
             elif _numbers(version[0]) < _numbers(requirement.minimum):
                 problem = f"{path} is version {version[0]}, older than {requirement.minimum}"
+            elif requirement.companion and not path.with_name(requirement.companion).exists():
+                problem = f"{path} has no {requirement.companion} beside it"
             else:
-                return Tool(str(Path(path).absolute()), version[0])
+                return Tool(str(path), version[0])
     raise ToolError(f"This needs {requirement.title}, and {problem}. {requirement.remedy}")
+
+
+def libpython() -> str:
+    """Python's shared library, which cocotb loads into a simulator."""
+    from find_libpython import find_libpython
+
+    chosen = os.environ.get("LIBPYTHON_LOC")
+    library: str | None = chosen or find_libpython()
+    # The loader searches for a bare name itself.
+    if library is None or (os.sep in library and not Path(library).is_file()):
+        problem = f"LIBPYTHON_LOC names {chosen}, which is no file" if chosen else "none was found"
+        raise ToolError(
+            f"This needs Python's shared library, and {problem}. Install it "
+            "(Debian: apt install libpython3-dev), or name it in LIBPYTHON_LOC."
+        )
+    return library
+
+
+def require_all(*finders: Callable[[], object]) -> None:
+    """One error names everything that is missing."""
+    problems = []
+    for find in finders:
+        try:
+            find()
+        except ToolError as error:
+            problems.append(str(error))
+    if problems:
+        raise ToolError("\n".join(problems))
 
 
 def stop(process: subprocess.Popen[bytes]) -> None:
