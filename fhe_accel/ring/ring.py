@@ -65,10 +65,12 @@ class Ring:
 
     @cached_property
     def basis(self) -> Basis:
+        """The moduli, as the kernels take them."""
         return Basis(self.moduli)
 
     @property
     def dtype(self) -> np.dtype[Any]:
+        """Of residues: `uint32` if every modulus allows it, and else `uint64`."""
         return self.basis.dtype
 
     def ntt(self, a: Any) -> Array:
@@ -76,6 +78,7 @@ class Ring:
         return kernels.ntt(self._primes(), self._checked(a))
 
     def intt(self, a: Any) -> Array:
+        """The inverse of `ntt`."""
         return kernels.intt(self._primes(), self._checked(a))
 
     def add(self, a: Any, b: Any) -> Array:

@@ -119,6 +119,8 @@ def test_a_forged_message(name, most):
     headers = (unsealed(message)[0] for message in honest)
     kinds = {str((h["kind"], h["sections"])): step for step, h in enumerate(headers)}
     cases = [(step, *forgery) for step in kinds.values() for forgery in forgeries(honest[step])]
+    # A party may really have this many columns, and then the run is long.
+    cases = [case for case in cases if case[1] not in ("columns=65536", "columns=1048576")]
     for step, what, forged in random.Random(1).sample(cases, most or len(cases)):
         steps = itertools.count()
         with noted(faults, f"message {step}, {what}"):

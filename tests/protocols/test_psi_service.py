@@ -12,6 +12,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 
+import pandas as pd
 import pytest
 from distributed import Client as DaskClient
 from distributed import LocalCluster
@@ -425,3 +426,18 @@ def test_the_plan_has_the_real_bytes_and_reaches_the_papers_scale(database, cli)
     large = cli("psi", "plan", "2^34", "2**27", "--mbps", 1000, "--cores", 64)
     assert (large.code, "TB" in large.out) == (0, True)
     assert cli("psi", "plan", "many", "1").code == 2
+
+
+def test_a_client_takes_a_data_frame_as_intersect_does(database):
+    frame = pd.DataFrame({"id": [299, 300], "city": ["Oslo", "Lima"]})
+    with service.Server(database) as serving, service.Client(serving.address) as client:
+        result = client.intersect(frame, column="id")
+    local = psi.intersect(range(300), frame, column="id")
+    assert result.matches.equals(local.matches)
+    assert result.matches["city"].tolist() == ["Oslo"]
+    assert set(result.report.as_dict()) ^ set(local.report.as_dict()) == {
+        "queries",
+        "sender_items",
+        "sender_duplicates",
+        "sender_skipped",
+    }

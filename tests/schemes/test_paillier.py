@@ -253,3 +253,12 @@ def test_a_numpy_integer_serves_as_a_buckets_width():
     packed = paillier.pack(keys.public.encrypt([1, -2, 3], bound=10), width=np.int64(70))
     loaded = paillier.Packed.from_bytes(packed.add([1, 1, 1]).to_bytes(), keys.public)
     assert keys.secret.decrypt(loaded).tolist() == [2, -1, 4]
+
+
+def test_a_stack_meets_at_the_most_fraction_bits_and_empty_sums_are_zero(keys):
+    x = paillier.stack([keys.public.encrypt([1, -2], bound=2), keys.public.encrypt([0.5, 4])])
+    assert keys.secret.decrypt(x.sum(axis=0)).tolist() == [1.5, 2]
+    assert keys.secret.decrypt(x[:, :0].sum(axis=1)).tolist() == [0, 0]
+    assert keys.secret.decrypt(x[:, :0].sum(axis=0)).shape == (0,)
+    packed = paillier.Packed.from_bytes(paillier.pack(x).to_bytes(), keys)
+    assert keys.secret.decrypt(packed).tolist() == [[1, -2], [0.5, 4]]

@@ -131,3 +131,12 @@ def test_a_sum_along_the_first_axis(keys, rows, low, high):
     values[:, :2] = low, high
     total = keys.public.encrypt(values, low=low, high=high).sum(axis=0)
     assert keys.secret.decrypt(total).tolist() == values.sum(0).tolist()
+
+
+def test_the_words_of_any_result_can_be_adopted(keys):
+    small, large = keys.secret.encrypt(9), keys.secret.encrypt(-77, low=-100, high=100)
+    for x, value in (small + small, 18), (large, -77), (large % 16, 3):
+        adopted = keys.public.adopt(x.coefficients(), low=x.low, high=x.high)
+        assert keys.secret.decrypt(adopted + 1) == value + 1
+    with pytest.raises(fa.MismatchError, match="4 blocks"):
+        keys.public.adopt(small.coefficients(), high=255)

@@ -119,6 +119,7 @@ class BlobStore:
             return self._directory.blobs[identifier]
 
     def named(self, name: str) -> Blob | None:
+        """The blob of that name, if there is one."""
         return next((blob for blob in self if blob.name == name), None)
 
     def _free(self) -> Iterator[tuple[int, int]]:
@@ -133,6 +134,7 @@ class BlobStore:
 
     @property
     def free_bytes(self) -> int:
+        """In whole clusters."""
         with self._lock:
             return CLUSTER_BYTES * sum(count for _, count in self._free())
 
@@ -192,6 +194,7 @@ class BlobStore:
         self._write(identifier, len(view), releasing if release else read)
 
     def write_file(self, identifier: int, path: files.PathLike) -> None:
+        """Replace the blob's data with a file's."""
         with files.reading(path) as file:
             status = os.fstat(file.fileno())
             if stat.S_ISREG(status.st_mode) and status.st_size:

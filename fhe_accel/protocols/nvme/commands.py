@@ -38,6 +38,8 @@ def padded(content: bytes | memoryview) -> bytes:
 
 
 class Opcode(IntEnum):
+    """Of the I/O queues."""
+
     FLUSH = 0x00
     WRITE = 0x01
     READ = 0x02
@@ -124,10 +126,12 @@ class Command:
 
     @property
     def lba(self) -> int:
+        """The first block of a Read or a Write."""
         return self.dwords[0] | self.dwords[1] << 32
 
     @property
     def blocks(self) -> int:
+        """How many a Read or a Write moves."""
         return (self.dwords[2] & 0xFFFF) + 1
 
     def _check_flags(self) -> None:

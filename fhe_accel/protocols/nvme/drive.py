@@ -115,6 +115,7 @@ class Drive:
         return Value(Metadata(kind, number, first, keys), key.parameters, form)
 
     def store(self, name: str, item: Ciphertext | Program | bytes) -> None:
+        """Store a TFHE ciphertext, a program or bytes under a name."""
         with self.blobs.together():
             _check_own(name)
             if isinstance(item, Ciphertext) and not isinstance(item._blocks[0], Traced):
@@ -163,6 +164,7 @@ class Drive:
         return value.ciphertext(content, public or value.key)
 
     def delete(self, name: str) -> None:
+        """Delete what `items` lists under that name."""
         with self.blobs.together():
             blobs = [blob for blob in self.blobs if _listed_name(blob) == name]
             if not blobs:
@@ -171,6 +173,7 @@ class Drive:
                 self.blobs.delete(blob.identifier)
 
     def items(self) -> list[Item]:
+        """The `name`, `kind`, `size` and `description` of everything stored."""
         found: dict[str, Item] = {}
         for blob in self.blobs:
             name, kind, description = _listed_name(blob), _kind(blob), ""

@@ -107,6 +107,7 @@ class Driver:
         self.blocks: int = blocks if self.has_metadata else blocks // 2
 
     def create_queue(self, entries: int = _ENTRIES) -> Queue:
+        """Another I/O queue, with `submit`, `poll` and `execute`."""
         number = self._queues + 1
         rings = tuple(Ring(self.host.allocate(pages_for(entries * n)), entries) for n in (64, 16))
         for opcode, ring, target in (
@@ -188,6 +189,7 @@ class Driver:
         return self.host.read(self._data, blocks * PAGE_BYTES), Metadata.from_bytes(stored)
 
     def flush(self) -> None:
+        """Put every completed write on the disk."""
         self._call(self.queue, Command(opcode=Opcode.FLUSH, namespace=NAMESPACE))
 
     def release(self) -> None:

@@ -85,6 +85,7 @@ def encode(instructions: Iterable[Instruction]) -> bytes:
 
 
 def decode(content: bytes) -> Code:
+    """The instructions that `encode` wrote."""
     if len(content) < _HEADER.size or not content.startswith(MAGIC):
         raise FormatError("These bytes are not a program's instructions.")
     _, version, count = _HEADER.unpack_from(content)

@@ -71,6 +71,7 @@ class Program:
 
     @property
     def bootstraps(self) -> int:
+        """How many of its instructions are bootstraps."""
         return sum(instruction.operation == Operation.BOOTSTRAP for instruction in self.code)
 
     def __repr__(self) -> str:
@@ -93,6 +94,7 @@ class Program:
         return "".join(f"# {note}\n" for note in notes) + disassemble(self.code)
 
     def to_bytes(self) -> bytes:
+        """What `save` writes."""
         ports = self.inputs + self.outputs
         writer = Writer(
             self._KIND,
@@ -112,10 +114,12 @@ class Program:
         return writer.put_bytes("code", encode(self.code)).to_bytes()
 
     def save(self, path: files.PathLike) -> None:
+        """Write it atomically."""
         files.write_bytes(path, self.to_bytes())
 
     @classmethod
     def from_bytes(cls, content: bytes) -> Self:
+        """As `load`, from what `to_bytes` gave."""
         return cls._read(Reader(content, cls._KIND))
 
     @classmethod

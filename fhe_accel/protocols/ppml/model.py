@@ -67,6 +67,7 @@ class Model:
 
     @classmethod
     def from_bytes(cls, content: bytes) -> Self:
+        """As `load`, from what `to_bytes` gave."""
         return cls._read(Reader(content, cls._KIND))
 
     @classmethod

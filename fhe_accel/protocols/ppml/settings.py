@@ -55,6 +55,7 @@ class Settings:
         return {"key bits": self.encryption.bits} | {name: getattr(self, name) for name in names}
 
     def steps(self, rows: int) -> int:
+        """The batches in a training on so many rows."""
         batches = math.ceil(rows / self.batch_size)
         return batches * (self.epochs or max(2, math.ceil(_LEAST_STEPS / batches)))
 

@@ -178,6 +178,7 @@ class Parameters(Shape):
 
     @cached_property
     def errors_log2(self) -> dict[str, float]:
+        """log2 of a bound on each way to err, by its cause."""
         coefficients = self.queries * self._most_parts * self.polynomials * self.encryption.degree
         rows, capacity = self.partitions * self.rows, self.parts * self._part_items
         items = bounds.partition_size(self.receiver_size, self.partitions, PARTITION_LOG2)
@@ -207,6 +208,7 @@ class Parameters(Shape):
         return {**self.encryption._fields(), **self._shape()}
 
     def to_bytes(self) -> bytes:
+        """The offer that a sender makes."""
         return Writer(_KIND, **self._fields()).to_bytes()
 
     @classmethod

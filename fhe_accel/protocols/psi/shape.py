@@ -98,6 +98,7 @@ class Shape:
 
     @property
     def queries(self) -> int:
+        """The messages that a receiver sends after the OPRF, each of which gets a reply."""
         return self._groups * self.bundles
 
     @property

@@ -55,6 +55,7 @@ class Helr:
 
     @property
     def rotations(self) -> list[int]:
+        """The steps to give `ckks.keygen`."""
         return [*self._across, *(-step for step in self._across), *self._down]
 
     def _signed(self, features: Any, labels: Any) -> Array:
@@ -91,6 +92,7 @@ class Helr:
         return ahead
 
     def encrypt(self, key: ckks.PublicKey, features: Any, labels: Any) -> list[ckks.Ciphertext]:
+        """The samples with their labels, laid out for `train`."""
         table = np.zeros((self._blocks * self.parameters.slots // self._width, self._width))
         table[: self.samples, : self.features + 1] = self._signed(features, labels)
         return [key.encrypt(block) for block in table.reshape(self._blocks, -1)]

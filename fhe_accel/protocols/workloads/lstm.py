@@ -52,6 +52,7 @@ class Lstm:
 
     @property
     def rotations(self) -> list[int]:
+        """The steps to give `ckks.keygen`."""
         return sorted({*self._from_state.rotations, *self._from_input.rotations})
 
     def plain(self, inputs: Any) -> Array:

@@ -125,6 +125,7 @@ class ResNet:
 
     @property
     def rotations(self) -> list[int]:
+        """The steps to give `ckks.keygen`."""
         first, blocks, classifier = self._layers
         layers = [first, classifier, *(layer for block in blocks for layer in block if layer)]
         return sorted({*self._pooling, *(k for layer in layers for k in layer.transform.rotations)})
@@ -151,6 +152,7 @@ class ResNet:
         return self.weights._logits(self._checked(image), relu)
 
     def encrypt(self, key: ckks.PublicKey, image: Any) -> ckks.Ciphertext:
+        """The image, laid out for `run`."""
         values = np.zeros(self._size)
         values[self._places(self._colours, 1)] = self._checked(image) / self.bound
         return key.encrypt(values)

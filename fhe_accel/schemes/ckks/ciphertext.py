@@ -68,6 +68,7 @@ class Ciphertext(StoredCiphertext["PublicKey"]):
 
     @property
     def limbs(self) -> int:
+        """How many primes this level has."""
         return len(self.basis)
 
     @property

@@ -321,5 +321,8 @@ class _Presets(Mapping[str, Parameters]):
     def __len__(self) -> int:
         return len(_PRESETS)
 
+    def __repr__(self) -> str:
+        return f"<CKKS presets: {', '.join(_PRESETS)}>"
+
 
 PRESETS: Mapping[str, Parameters] = _Presets()

@@ -115,12 +115,15 @@ class Ciphertext(StoredCiphertext["PublicKey"], Indexed):
     __rand__, __ror__, __rxor__ = __and__, __or__, __xor__
 
     def nand(self, other: Any) -> Ciphertext:
+        """~(x & y), in one bootstrap."""
         return self._gate("nand", other)
 
     def nor(self, other: Any) -> Ciphertext:
+        """~(x | y), in one bootstrap."""
         return self._gate("nor", other)
 
     def xnor(self, other: Any) -> Ciphertext:
+        """~(x ^ y), in one bootstrap."""
         return self._gate("xnor", other)
 
     def __invert__(self) -> Ciphertext:

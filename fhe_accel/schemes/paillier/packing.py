@@ -94,25 +94,29 @@ class Packed:
         return encoder.object_array(values(), self.shape)
 
     def to_bytes(self) -> bytes:
+        """What `save` writes."""
         writer = Writer(self._KIND, shape=self.shape, width=self.width, bound=self.bound)
         writer.fields["fraction_bits"] = self.fraction_bits
         return writer.put_bytes("whole", self._whole.to_bytes()).to_bytes()
 
     def save(self, path: files.PathLike) -> None:
+        """Write it atomically."""
         files.write_bytes(path, self.to_bytes())
 
     @classmethod
     def from_bytes(cls, content: bytes, key: "PublicKey") -> Self:
+        """As `load`, from what `to_bytes` gave."""
         return cls._read(Reader(content, cls._KIND), key)
 
     @classmethod
     def load(cls, path: files.PathLike, key: "PublicKey") -> Self:
+        """Saved buckets. `key` is the public key that they were made under."""
         return cls._read(Reader.load(path, cls._KIND), key)
 
     @classmethod
     def _read(cls, reader: Reader, key: "PublicKey") -> Self:
         whole, shape = Ciphertext.from_bytes(reader.get_bytes("whole"), key), read_shape(reader)
-        key = whole.key  # The caller's may be a secret key.
+        key = whole.key  # The caller may have given a secret key, or the pair.
         width = reader.integer("width", 1, key.parameters.bits - 1)
         if whole.shape != _layout(key, math.prod(shape), width)[:1]:
             raise reader.error("its ciphertexts do not match its shape")

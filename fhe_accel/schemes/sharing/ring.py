@@ -57,6 +57,7 @@ def multiply(a: Any, b: Any) -> Array:
 
 
 def subtract(a: Any, b: Any) -> Array:
+    """The difference of two shares."""
     return add(a, multiply(b, -1))
 
 

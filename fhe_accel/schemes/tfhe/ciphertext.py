@@ -206,21 +206,18 @@ class Ciphertext(StoredCiphertext["PublicKey"], Indexed):
 
     def sum(self, *, axis: int | None = None) -> Ciphertext:
         """Of all the values, or along an `axis`. Adding before any carry saves most lookups."""
-        rows = self._take(self._terms(axis))
-        count = len(rows)
+        places = self._terms(axis)
+        count = len(places)
         low, high = count * self.low, count * self.high
         if not count:
-            nothing = np.zeros((*rows.shape[1:], 1, self.parameters.dimension + 1), np.uint32)
+            nothing = np.zeros((*places.shape[1:], 1, self.parameters.dimension + 1), np.uint32)
             return self._of(replace(self._samples[0], parts=nothing, low=0, high=0))
-        if rows._block and arithmetic.fits(rows._block, low, high):
-            return reduce(operator.add, rows)
-        columns, places = replace(rows, _blocks=rows._number.digits)._samples, rows._places()
-        terms = [
-            (place, column.take(np.asarray(row)))
-            for place, column in enumerate(columns)
-            for row in places
-        ]
-        return self._of(digits.total(terms, count * rows._number.low, low, high, terms[0][1]))
+        rows = [np.asarray(row) for row in places]
+        if self._block and arithmetic.fits(self._block, low, high):
+            return reduce(operator.add, map(self._take, rows))
+        columns = replace(self, _blocks=self._number.digits)._samples
+        terms = [(place, column.take(row)) for place, column in enumerate(columns) for row in rows]
+        return self._of(digits.total(terms, count * self._number.low, low, high, terms[0][1]))
 
     def _compared(self, other: Any, relation: Callable[[int, int], bool]) -> Ciphertext:
         difference = self._sum(other, -1)

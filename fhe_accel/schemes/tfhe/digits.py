@@ -43,8 +43,10 @@ def digit_count(parameters: Parameters, low: int, high: int) -> int:
 
 def layout(parameters: Parameters, low: int, high: int) -> list[tuple[int, int]]:
     """The range of each block of a fresh encryption: the value itself, or else its digits."""
-    if high - low < parameters.size:
-        return [(low, high)]
+    return [(low, high)] if high - low < parameters.size else digit_ranges(parameters, low, high)
+
+
+def digit_ranges(parameters: Parameters, low: int, high: int) -> list[tuple[int, int]]:
     places = range(digit_count(parameters, low, high))
     return [(0, min(BASE - 1, high - low >> DIGIT_BITS * place)) for place in places]
 

@@ -107,9 +107,9 @@ class PublicKey(_Encryptor, PublicIdentity):
         """
         parameters, words = self.parameters, integer_array(coefficients, "A ciphertext")
         low, high = self._range(low, high)
-        # A sum of samples may have spent the padding bit, and still be one block.
-        is_single = words.shape[-2:-1] == (1,) and high - low < 2 * parameters.size
-        ranges = [(low, high)] if is_single else digits.layout(parameters, low, high)
+        # A result may be one block that has spent the padding bit, or digits of a small range.
+        is_single = words.shape[-2:-1] in ((), (1,)) and high - low < 2 * parameters.size
+        ranges = [(low, high)] if is_single else digits.digit_ranges(parameters, low, high)
         if words.shape[-2:] != (len(ranges), parameters.dimension + 1):
             raise MismatchError(
                 f"Expected [..., {len(ranges)} blocks, {parameters.dimension + 1}] for values from "

@@ -171,6 +171,7 @@ class Client:
         return receiver.labels()
 
     def close(self) -> None:
+        """Say goodbye and disconnect. A `with` block does so at its end."""
         with suppress(ProtocolError):
             self._connection.send(Writer(wire.GOODBYE).to_bytes())
         self._connection.close(wait=1)

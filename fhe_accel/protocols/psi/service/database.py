@@ -148,6 +148,7 @@ class Database:
 
     @property
     def items(self) -> int:
+        """How many distinct keys it holds."""
         return sum(partition.items for partition in self._partitions)
 
     @property

@@ -134,6 +134,7 @@ class Server:
         self.address = Address(*self._listener.socket.getsockname()[:2])
 
     def serve_forever(self) -> None:
+        """Answer clients on this thread, until interrupted."""
         try:
             self._listener.serve_forever()
         finally:
