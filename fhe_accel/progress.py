@@ -2,12 +2,31 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from contextvars import ContextVar
+from contextvars import Context, ContextVar, copy_context
+from threading import Event
+
+from .errors import Error
 
 Advance = Callable[[int], None]
 Display = Callable[[str, int | None], AbstractContextManager[Advance]]
 
 _display: ContextVar[Display | None] = ContextVar("display", default=None)
+_abandoned: ContextVar[Event | None] = ContextVar("abandoned", default=None)
+
+
+def context_until(abandoned: Event) -> Context:
+    """This context, for another thread, whose next `checkpoint` raises once the event is set.
+
+    Ctrl-C reaches only the main thread, which would otherwise wait for the others' whole tasks.
+    """
+    context = copy_context()
+    context.run(_abandoned.set, abandoned)
+    return context
+
+
+def checkpoint() -> None:
+    if (abandoned := _abandoned.get()) and abandoned.is_set():
+        raise Error("This task was abandoned.")
 
 
 def task(description: str, total: int | None = None) -> AbstractContextManager[Advance]:

@@ -4,17 +4,21 @@ import os
 import signal
 import subprocess
 import sys
+import threading
 import time
 from pathlib import Path
 
 import pytest
+
+import fhe_accel as fa
+from fhe_accel import progress
 
 BUILD = """
 from fhe_accel.backends.rtl import cache, tools
 
 def build(draft):
     (draft / "half").touch()
-    tools.run(["sh", "-c", "sleep 60 & echo $! > pid; mv pid ../../child; wait"], draft)
+    tools.run(["sh", "-c", "mktemp; sleep 60 & echo $! > pid; mv pid ../../child; wait"], draft)
 
 cache.cached("slow", [], build, "Building")
 """
@@ -34,7 +38,9 @@ print((cache.cached("shared", [], build, "Building") / "result").read_text())
 
 
 def started(program, folder, **options):
-    environment = {**os.environ, "FHE_ACCEL_CACHE": str(folder / "cache")}
+    (folder / "tmp").mkdir(exist_ok=True)
+    places = {"FHE_ACCEL_CACHE": str(folder / "cache"), "TMPDIR": str(folder / "tmp")}
+    environment = {**os.environ, **places}
     return subprocess.Popen([sys.executable, "-c", program], cwd=folder, env=environment, **options)
 
 
@@ -65,6 +71,18 @@ def test_a_tools_children_end_with_the_process_that_ran_it(sign, tmp_path):
     soon(lambda: not is_running(child))
     folders = [path.name for path in (tmp_path / "cache").iterdir() if path.is_dir()]
     assert [".draft-" in name for name in folders] == [True] * (sign == signal.SIGKILL)
+    assert list((tmp_path / "tmp").iterdir()) == []
+
+
+def test_an_abandoned_task_stops_at_its_next_kernel():
+    ring, abandoned = fa.Ring(8, [17]), threading.Event()
+    with fa.use_backend("native"):
+        x, context = ring.random(seed=1), progress.context_until(abandoned)
+    context.run(ring.add, x, x)
+    abandoned.set()
+    ring.add(x, x)
+    with pytest.raises(fa.Error, match="abandoned"):
+        context.run(ring.add, x, x)
 
 
 def test_two_processes_share_one_build(tmp_path):

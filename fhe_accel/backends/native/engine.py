@@ -9,8 +9,9 @@ from typing import Any
 
 import numpy as np
 
+from ... import progress
 from ...errors import InputError, MismatchError
-from ...kernels import Array, Backend, Basis
+from ...kernels import Array, Backend, Basis, Kernel
 from ...numbers import integer
 from .. import _native
 
@@ -89,6 +90,10 @@ class Engine(Backend):
             cpu_count() if threads is None else integer("threads", threads, 1, MAX_THREADS)
         )
         self._engine = _engine(self.path, self.threads)
+
+    def run(self, kernel: Kernel[...], operands: tuple[Any, ...]) -> Array:
+        progress.checkpoint()
+        return super().run(kernel, operands)
 
     def stack(self, arrays: Iterator[Array], count: int) -> Array:
         for place, x in enumerate(arrays):

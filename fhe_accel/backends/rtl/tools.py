@@ -8,6 +8,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import tempfile
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -80,7 +81,7 @@ def _find(requirement: Requirement, programs: tuple[str, ...], search_path: str)
                 continue
             path = Path(found).absolute()
             try:
-                banner = run([path, requirement.version_flag], Path("/"))
+                banner = run([path, requirement.version_flag], Path(tempfile.gettempdir()))
             except ToolError as error:
                 problem = f"{path} does not run ({str(error).splitlines()[-1].rstrip('.:')})"
                 continue
@@ -136,7 +137,10 @@ def tail(log: bytes, lines: int = 25) -> str:
 
 
 def run(command: Sequence[str | Path], folder: Path, *, title: str = "") -> str:
-    """The command's output. However this process ends, nothing of the command is left running."""
+    """The command's output. However this process ends, nothing of the command is left running.
+
+    A compiler that is killed leaves its temporary files, so those go into `folder` too.
+    """
     title = title or Path(command[0]).name
     # The watcher ends its group when its input closes, which it does even if we are killed.
     watch = ["/bin/sh", "-c", "read _; kill -s KILL 0"]
@@ -145,6 +149,7 @@ def run(command: Sequence[str | Path], folder: Path, *, title: str = "") -> str:
             process = subprocess.Popen(
                 command,
                 cwd=folder,
+                env={**os.environ, "TMPDIR": str(folder.absolute())},
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.STDOUT,
