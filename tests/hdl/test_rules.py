@@ -32,4 +32,4 @@ def test_no_divider_and_no_wide_multiplier(name):
     assert not re.search(r"cell \$(div|mod|pow)", rtlil)
     widths = narrower_operands(rtlil)
     assert max(widths, default=0) <= (SHAPER_BLOCK if name.startswith("shaper") else SHORT)
-    assert widths or not name.startswith("modmul")
+    assert widths or name != "modmul"

@@ -44,7 +44,7 @@ def test_a_reference_serves_verify_and_emit(tmp_path):
     lab.register_core("sorter", Sorter, reference=sort)
     verdict = lab.verify("sorter")
     assert (verdict.passed, verdict.core, verdict.parameters) == (True, "sorter", {"width": 8})
-    assert json.loads(json.dumps(verdict.as_dict()))["interval"] == 1
+    assert (verdict.latency, json.loads(json.dumps(verdict.as_dict()))["interval"]) == (1, 1)
     assert tmp_path / "sorter.v" in lab.emit("sorter", output=tmp_path)
 
 

@@ -45,7 +45,7 @@ def _encoded(port: Any, value: Any) -> int:
 class Beatwise(Driver):
     """Operands and settings take every pattern of bits."""
 
-    name, modes, most_items = "stream", ("beats",), 200
+    name, modes, most_items = "stream", ("stream",), 200
 
     def __init__(self, function: BeatFunction) -> None:
         self._function = function

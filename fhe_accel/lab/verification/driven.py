@@ -116,7 +116,7 @@ def _describe(unit: DrivenUnit, case: _Case, fault: str) -> str:
 
 @lru_cache(maxsize=64)
 def measure(unit: DrivenUnit, simulator: type[Simulator] = Cxxrtl) -> Timing:
-    """In the first mode: the cycles of one item, and the mean cycles of each further one."""
+    """The cycles from one item's first beat in to its last beat out, and those of each more."""
     driver, core = unit.driver, unit.component
 
     def cycles(items: int) -> int:
@@ -128,7 +128,7 @@ def measure(unit: DrivenUnit, simulator: type[Simulator] = Cxxrtl) -> Timing:
 
     batch = driver.batch(core)
     interval = (cycles(2 * batch) - cycles(batch)) / batch
-    return Timing(cycles(1), interval, interval)
+    return Timing(cycles(1) - 1, interval, interval)
 
 
 def check(
