@@ -12,6 +12,7 @@ import pytest
 
 import fhe_accel as fa
 from fhe_accel import progress
+from fhe_accel.backends.rtl.device import SIMULATORS
 
 BUILD = """
 from fhe_accel.backends.rtl import cache, tools
@@ -89,3 +90,32 @@ def test_two_processes_share_one_build(tmp_path):
     processes = [started(SHARED, tmp_path, stdout=subprocess.PIPE) for _ in "ab"]
     assert [process.communicate(timeout=60)[0] for process in processes] == [b"whole\n"] * 2
     assert (tmp_path / "builds").read_text() == "x"
+
+
+def children():
+    lists = Path("/proc/self/task").glob("*/children")
+    return {number for each in lists for number in each.read_text().split() if is_running(number)}
+
+
+def test_an_interrupted_simulation_ends_and_the_next_one_is_right(simulator, monkeypatch):
+    ring = fa.Ring(1024, fa.ntt_primes(1024, [30]))
+    x, kind, used = ring.random(seed=1), SIMULATORS[simulator], []
+    transact = kind.transact
+
+    def interrupted(self, *arguments):
+        used.append(children())
+        signal.setitimer(signal.ITIMER_REAL, 0.001)
+        while True:
+            transact(self, *arguments)
+
+    handler = signal.signal(signal.SIGALRM, signal.default_int_handler)
+    with fa.use_backend(simulator):
+        try:
+            monkeypatch.setattr(kind, "transact", interrupted)
+            with pytest.raises(KeyboardInterrupt):
+                ring.add(x, x)
+        finally:
+            monkeypatch.undo()
+            signal.signal(signal.SIGALRM, handler)
+        assert len(used[0] - children()) == (simulator != "rtl")
+        assert (ring.add(x, x) == 2 * x % ring.moduli[0]).all()
