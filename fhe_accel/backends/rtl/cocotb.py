@@ -14,7 +14,6 @@ from pathlib import Path
 
 import numpy as np
 from cocotb_tools import config
-from find_libpython import find_libpython
 
 from ...errors import InputError, SimulationError, ToolError
 from ...kernels import Array
@@ -27,16 +26,6 @@ _SHELL = "fhe_accel_shell"
 #: A design with more bytes of RTLIL keeps its modules. Icarus finds a name by walking its whole
 #: module, so the time to compile a flat design grows with the square of its size.
 _LARGEST_FLAT = 1 << 24
-
-
-def _libpython() -> str:
-    library: str | None = os.environ.get("LIBPYTHON_LOC") or find_libpython()
-    if library is None:
-        raise ToolError(
-            "cocotb needs Python's shared library, and none was found. Install it "
-            "(Debian: apt install libpython3-dev), or name it in LIBPYTHON_LOC."
-        )
-    return library
 
 
 def _shut_down(
@@ -65,7 +54,7 @@ class _Cocotb(Simulator):
         self._channel, theirs = socket.socketpair()
         environment = {name: value for name, value in os.environ.items() if "COCOTB" not in name}
         environment |= {
-            "GPI_USERS": f"{_libpython()};{config.pygpi_entry_point()}",
+            "GPI_USERS": f"{tools.libpython()};{config.pygpi_entry_point()}",
             "PYGPI_PYTHON_BIN": sys.executable,
             "PYTHONPATH": os.pathsep.join([str(HARNESS), *filter(None, sys.path)]),
             "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1",
@@ -158,7 +147,7 @@ class Icarus(_Cocotb):
 
     @classmethod
     def require(cls) -> str:
-        _libpython()
+        tools.require_all(tools.ICARUS.find, tools.libpython)
         return (
             f"Icarus {tools.ICARUS.find().version}, cocotb {importlib.metadata.version('cocotb')}"
         )
@@ -185,8 +174,9 @@ class Verilator(_Cocotb):
 
     @classmethod
     def require(cls) -> str:
-        _libpython()
-        tools.MAKE.find()
+        tools.require_all(
+            tools.VERILATOR.find, tools.COMPILER.find, tools.MAKE.find, tools.libpython
+        )
         verilator, compiler = tools.VERILATOR.find(), tools.COMPILER.find()
         return (
             f"Verilator {verilator.version}, {Path(compiler.path).name} {compiler.version}, "
