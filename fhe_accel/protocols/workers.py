@@ -1,11 +1,12 @@
 """Runs independent tasks in order, on local threads or on a Dask cluster."""
 
-import contextvars
+import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from typing import Any, Self, TypeVar
 
+from .. import progress
 from ..backends.native import MAX_THREADS, cpu_count
 from ..errors import Error, InputError, ToolError
 from ..numbers import integer
@@ -34,7 +35,7 @@ class Workers:
     def __init__(self, threads: int | None = None, scheduler: str | None = None) -> None:
         count = cpu_count() if threads is None else integer("threads", threads, 1, MAX_THREADS)
         self.ahead = min(count, _MOST_TASKS)
-        self._pool = ThreadPoolExecutor(self.ahead)
+        self._pool, self._closed = ThreadPoolExecutor(self.ahead), threading.Event()
         self._client = None if scheduler is None else dask_client(scheduler)
         if self._client:
             self.ahead = min(_MOST_AHEAD, max(2, sum(self._client.nthreads().values())))
@@ -45,7 +46,7 @@ class Workers:
 
     def _submit(self, function: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
         if self._client is None:
-            return self._pool.submit(contextvars.copy_context().run, function, *arguments)
+            return self._pool.submit(progress.context_until(self._closed).run, function, *arguments)
         # Dask would search plain arguments for its own keys, and show them in its logs.
         return self._client.submit(_Task(function, arguments), pure=False)
 
@@ -74,6 +75,7 @@ class Workers:
         return self
 
     def __exit__(self, *_: object) -> None:
+        self._closed.set()
         self._pool.shutdown(cancel_futures=True)
         if self._client:
             self._client.close()
