@@ -70,11 +70,16 @@ def _check_archive(archive: zipfile.ZipFile, name: str) -> None:
 
 def workbook(content: bytes, name: str) -> list[Grid]:
     """Each visible sheet."""
-    import openpyxl
     from openpyxl.cell.read_only import EMPTY_CELL
+    from openpyxl.reader.excel import ExcelReader
 
     def sheets(data_only: bool) -> list[Any]:
-        book = openpyxl.load_workbook(io.BytesIO(content), read_only=True, data_only=data_only)
+        reader = ExcelReader(io.BytesIO(content), read_only=True, data_only=data_only)
+        reader.read()
+        book = reader.wb
+        for listed in reader.parser.sheets:
+            if listed.id and listed.name not in book.sheetnames:  # openpyxl just leaves it out.
+                raise ValueError(f"its sheet {listed.name!r} is missing.")
         visible: list[Any] = [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"]
         for sheet in visible:
             sheet.reset_dimensions()  # Some writers declare too few rows.
@@ -117,15 +122,23 @@ def _formula_text(saved: Any, formula: str) -> str:
     return _cell_text(saved)
 
 
+def _chunks(metadata: Any) -> list[tuple[Any, Any]]:
+    """Each column of each row group, with its schema."""
+    groups = (metadata.row_group(i) for i in range(metadata.num_row_groups))
+    return [(g.column(i), metadata.schema.column(i)) for g in groups for i in range(g.num_columns)]
+
+
 def open_parquet(source: Any) -> Any:
     """A file whose repeated strings are read as dictionaries, which can be measured unexpanded."""
     import pyarrow.parquet as pq
 
     metadata = pq.read_metadata(source)
-    columns = [metadata.schema.column(i) for i in range(metadata.num_columns)]
-    strings = [column.path for column in columns if column.physical_type == "BYTE_ARRAY"]
+    chunks = _chunks(metadata)
+    strings = {chunk.path_in_schema for chunk, _ in chunks if chunk.physical_type == "BYTE_ARRAY"}
+    # PyArrow cannot read the delta encodings that way.
+    strings -= {chunk.path_in_schema for chunk, _ in chunks if "DELTA" in "".join(chunk.encodings)}
     return pq.ParquetFile(
-        source, metadata=metadata, read_dictionary=strings, page_checksum_verification=True
+        source, metadata=metadata, read_dictionary=list(strings), page_checksum_verification=True
     )
 
 
@@ -138,7 +151,7 @@ def _expanded_bytes(column: Any) -> int:
     if isinstance(column, pa.StructArray):
         return sum(map(_expanded_bytes, column.flatten()))
     is_list = pa.types.is_nested(column.type)
-    return _expanded_bytes(column.values) if is_list else 0
+    return _expanded_bytes(column.values) if is_list else int(column.nbytes)
 
 
 def parquet_cells(batches: list[Any], name: str) -> Iterator[tuple[str, ...]]:
@@ -154,14 +167,11 @@ def parquet(content: bytes, name: str) -> list[Grid]:
 
     with reading(name, "Parquet file"):
         file = open_parquet(pa.BufferReader(content))
-        groups = [file.metadata.row_group(i) for i in range(file.num_row_groups)]
-        chunks = [
-            (g.column(i), file.schema.column(i)) for g in groups for i in range(g.num_columns)
-        ]
+        chunks = _chunks(file.metadata)
         fixed = sum(chunk.num_values * max(column.length, 0) for chunk, column in chunks)
         check_size(
             name,
-            unpacked=max(fixed, sum(group.total_byte_size for group in groups)),
+            unpacked=max(fixed, sum(chunk.total_uncompressed_size for chunk, _ in chunks)),
             rows=file.metadata.num_rows,
             cells=sum(chunk.num_values for chunk, _ in chunks),
         )

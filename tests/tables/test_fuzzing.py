@@ -6,6 +6,7 @@ import random
 import re
 import zipfile
 from contextlib import suppress
+from dataclasses import replace
 
 import pytest
 from table_support import delimited, parquet, workbook
@@ -91,6 +92,8 @@ def test_a_damaged_file_is_refused_or_reads_alike_whole_and_streamed(name, tmp_p
             header=names != ["1"], encoding=chance.choice([None] * 3 + ["cp1252", "utf-16"])
         )
         keys_of(read_pair, (path, path), (names, names), options)
+        if not options.header:  # The start of this test's streams is too short to guess from.
+            options = replace(options, separator={"a.tsv": "\t", "b.csv": ";"}.get(name, ","))
         whole, streamed = (
             keys_of(way, path, names, options) for way in (read_whole, stream.read_batches)
         )

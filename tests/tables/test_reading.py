@@ -105,6 +105,11 @@ def test_the_key_is_inferred_only_when_it_is_plain(read):
         read("ann\nbob\n", columns=(), other=("o.txt", "cy\nann\n"))
 
 
+@pytest.mark.parametrize("encoding", ["PLAIN", "DELTA_BYTE_ARRAY", "DELTA_LENGTH_BYTE_ARRAY"])
+def test_parquet_strings_in_each_encoding(read, encoding):
+    assert read(parquet({"use_dictionary": False, "column_encoding": encoding}, key=KEYS)) == KEYS
+
+
 def test_options_settle_ambiguities(read):
     assert read("ann,1\nbob,2\n", columns=["2"], header=False) == ["1", "2"]
     assert read("key\nЯщфицы\n".encode("cp1251"), encoding="cp1251") == ["Ящфицы"]
@@ -131,6 +136,7 @@ def test_options_settle_ambiguities(read):
         (b"key,note\nab\x00c,hello\n1\n", "not valid|no text file"),
         (b"\xd0\xcf\x11\xe0", "old .xls"),
         (workbook(ROWS)[:-50], "not a readable xlsx"),
+        (workbook(ROWS).replace(b"sheet1.xml", b"sheet9.xml"), "sheet 'S0' is missing"),
         (b"PAR1 nonsense PAR1", "not a readable Parquet"),
         (workbook(ROWS, ROWS), "sheet could be 'S0' or 'S1'"),
         (workbook([["key"], [1234567890123456789]]), "row 2.*too large to keep"),
