@@ -10,6 +10,7 @@ import importlib
 import inspect
 import re
 import textwrap
+import typing
 from pathlib import Path
 
 import typer
@@ -21,9 +22,11 @@ ROOT = Path(__file__).parent.parent
 SIGNATURES = ROOT / "tests/api/signatures.txt"
 #: Functions make these, so their constructors are not public.
 RESULTS = re.compile(
-    r"\.?(Keys?|Ciphertext|Packed|Program|Database|Run|Report|Result|Plan|Training|Cell|Area"
-    r"|Verdict|Trace)$|\.Core$"
+    r"(Keys?|Ciphertext|Packed|Program|Database|Run|Report|Result|Plan|Training|Cell)$"
 )
+#: Of the unlisted classes that public members give, these kinds and members are not promised.
+OPAQUE = {"KeySet", "Port", "PublicIdentity"}
+INTERNAL = re.compile(r"(cluster|record|extents|fields|of\(|plus|require)")
 OPERATORS = re.compile(
     "__(call|getitem|len|iter|bool|enter|neg|invert|abs|[lg][te]"
     "|r?(add|sub|mul|truediv|floordiv|mod|pow|matmul|and|or|xor|[lr]shift))__"
@@ -98,11 +101,53 @@ def describe(name, value):
         yield name + (arguments(value) if inspect.isfunction(inspect.unwrap(value)) else "")
 
 
+def result_types(value):
+    """Our classes that a function returns, or that a class's public members are or return."""
+    if inspect.isclass(value):
+        names = [member.partition("(")[0] for member in members(value) if member[0] != "_"]
+        fields = {k: v for base in value.__mro__ for k, v in hints(base).items()}
+        found = [fields.get(name) or returned(getattr(value, name, None)) for name in names]
+    else:
+        found = [returned(value)]
+    while found:
+        hint = found.pop()
+        found += typing.get_args(hint)
+        if inspect.isclass(hint) and hint.__module__.startswith("fhe_accel."):
+            yield hint
+
+
+def returned(member):
+    function = getattr(member, "fget", None) or getattr(member, "func", member)
+    return hints(function).get("return") if callable(function) else None
+
+
+def hints(owner):
+    try:
+        return inspect.get_annotations(owner, eval_str=True)
+    except NameError:  # It names a class that is imported only for the type checker.
+        return {}
+
+
 def interface():
-    for module, names in MODULES.items():
-        for name in sorted(names):
-            value = getattr(importlib.import_module(module), name)
-            yield from describe(f"{module}.{name}".removeprefix("fhe_accel."), value)
+    listed = {
+        f"{module}.{name}".removeprefix("fhe_accel."): getattr(
+            importlib.import_module(module), name
+        )
+        for module, names in MODULES.items()
+        for name in sorted(names)
+    }
+    pending, unlisted = list(listed.values()), set()
+    while pending:
+        for kind in set(result_types(pending.pop())) - unlisted:
+            if kind.__name__ not in OPAQUE and not any(kind is x for x in listed.values()):
+                unlisted.add(kind)
+                pending.append(kind)
+    for name, value in listed.items():
+        yield from describe(name, value)
+    yield from sorted(
+        f"<{kind.__name__}> {' '.join(x for x in members(kind) if not INTERNAL.match(x))}"
+        for kind in unlisted
+    )
     for name, command in commands():
         options = ("|".join(option.opts + option.secondary_opts) for option in command.params)
         yield " ".join(["fhe-accel", name, *options])

@@ -13,8 +13,6 @@ from fhe_accel.kernels.gadget import Gadget
 from fhe_accel.kernels.rotation import blind_rotate
 from fhe_accel.kernels.torus import TORUS
 
-pytestmark = pytest.mark.large
-
 
 def operands(gadget, degree, signs, fill=None, frozen=True):
     generator, q = np.random.default_rng(degree), gadget.basis.product

@@ -15,8 +15,6 @@ from fhe_accel.protocols import ppml
 from fhe_accel.tables.features import read_features
 from fhe_accel.tables.source import ReadOptions
 
-pytestmark = pytest.mark.large
-
 QUICK = "--key-bits", 256, "--allow-insecure", "--seed", 1, "--batch-size", 10, "--epochs", 6
 COMMAND = sys.executable, "-m", "fhe_accel", "ppml"
 
@@ -134,6 +132,7 @@ def test_bad_options(cli, arguments, cause):
     assert cause in result.err
 
 
+@pytest.mark.large
 @pytest.mark.full
 def test_mushrooms_at_2048_bits_come_within_a_point_of_the_clear_model(cli):
     folder = Path(os.environ.get("FHE_ACCEL_TEST_DATA", ""))

@@ -4,8 +4,6 @@ import pytest
 from forgery_support import forgeries, noted
 from stored_support import CONTAINERS, FOLDER, opened, secret_key
 
-pytestmark = pytest.mark.large
-
 
 @pytest.mark.parametrize("name", CONTAINERS)
 def test_a_forged_file(name, tmp_path):

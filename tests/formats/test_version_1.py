@@ -10,8 +10,6 @@ import fhe_accel as fa
 from fhe_accel.protocols import nvme
 from fhe_accel.protocols.psi import service
 
-pytestmark = pytest.mark.large
-
 DAMAGE = {
     "version 2": lambda content: sealed(*unsealed(content), version=2),
     "bytes and should have": lambda content: content[:-40],

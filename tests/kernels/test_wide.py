@@ -15,8 +15,6 @@ from fhe_accel.kernels import wide
 from fhe_accel.kernels.wide import constant, from_words, to_words, words_for
 from fhe_accel.schemes import paillier
 
-pytestmark = pytest.mark.large
-
 
 def digits(values, n):
     words = words_for(n.bit_length())

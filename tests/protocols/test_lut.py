@@ -17,8 +17,6 @@ from fhe_accel.protocols.psi.lut.matching import match_keys
 from fhe_accel.ring.sampling import Stream
 from fhe_accel.schemes.rlwe.lwe import LweSecret
 
-pytestmark = pytest.mark.large
-
 
 def match(sender, receiver, preset=TINY_RING, **options):
     options = {"seed": 1, "allow_insecure": True, **options}
@@ -41,6 +39,7 @@ def random_sets(bits, sender_size, receiver_size):
     return sender.tolist(), receiver.tolist(), np.flatnonzero(np.isin(receiver, sender)).tolist()
 
 
+@pytest.mark.large
 @settings(max_examples=10)
 @given(st.data(), st.integers(1, 11), st.sampled_from([TINY_RING, FLOODED_RING]))
 def test_the_result_is_the_plain_intersection(data, bits, ring):
@@ -52,6 +51,7 @@ def test_the_result_is_the_plain_intersection(data, bits, ring):
     assert report.matches == len(set(sender) & set(receiver))
 
 
+@pytest.mark.large
 @pytest.mark.parametrize("preset", lut.PRESETS)
 def test_both_presets_are_exact(preset):
     sender, receiver, expected = random_sets(13, 2000, 2)
@@ -60,6 +60,7 @@ def test_both_presets_are_exact(preset):
     assert json.loads(json.dumps(report.as_dict()))["false_positive_log2"] < -40
 
 
+@pytest.mark.large
 @pytest.mark.full
 @pytest.mark.parametrize("preset", lut.PRESETS)
 def test_twenty_bit_items_with_256_queries(preset):
@@ -71,6 +72,7 @@ def test_twenty_bit_items_with_256_queries(preset):
     assert peak < 8e9
 
 
+@pytest.mark.large
 def test_a_table_too_large_for_one_piece_is_folded_in_pieces():
     sender, receiver, expected = random_sets(14, 3000, 2)
     assert match(sender, receiver, item_bits=14)[0] == expected
@@ -164,6 +166,7 @@ def test_without_flooding_a_receiver_finds_an_item_that_it_does_not_hold():
     assert not answers(TINY_RING, [], None)[1].any()
 
 
+@pytest.mark.large
 def test_flooded_replies_are_fresh_and_fill_half_their_margin():
     runs = [answers(FLOODED_RING, [], seed) for seed in range(12)]
     receiver, replies = runs[0][0], np.concatenate([reply for _, reply in runs])

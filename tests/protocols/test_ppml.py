@@ -16,8 +16,6 @@ from fhe_accel.protocols.ppml.settings import CUBIC, CUBIC_LIMIT
 from fhe_accel.schemes import paillier
 from fhe_accel.tables.dataset import Dataset
 
-pytestmark = pytest.mark.large
-
 SMALL = paillier.Parameters(bits=256, allow_insecure=True)
 SETTINGS = ppml.Settings(encryption=SMALL, epochs=3, batch_size=16)
 
@@ -47,6 +45,7 @@ def messages(first, second, labels, settings=SETTINGS):
     return sent
 
 
+@pytest.mark.large
 def test_the_weights_match_gradient_descent_in_floating_point():
     first, second, labels = samples(0)
     models = ppml.train(sparse.csr_array(first), second, labels, settings=SETTINGS).models
@@ -64,6 +63,7 @@ def test_the_weights_match_gradient_descent_in_floating_point():
     np.testing.assert_allclose(ppml.predict(clear, first, second), expected, atol=1e-12)
 
 
+@pytest.mark.large
 def test_it_learns_real_data_as_well_as_scikit_learn():
     datasets = pytest.importorskip("sklearn.datasets")
     from sklearn.linear_model import LogisticRegression
@@ -77,6 +77,7 @@ def test_it_learns_real_data_as_well_as_scikit_learn():
     assert ours > LogisticRegression().fit(x[:450], y[:450]).score(x[450:], y[450:]) - 0.02
 
 
+@pytest.mark.large
 def test_sizes_and_metadata_depend_on_neither_values_nor_zeros():
     def outline(message):
         """Its length and headers, inner ones too, but for the keys' random fingerprints."""
@@ -177,6 +178,7 @@ def test_the_cubic_is_as_close_to_the_sigmoid_as_stated():
     assert cubic(CUBIC_LIMIT) == pytest.approx(0.5, abs=1e-3)
 
 
+@pytest.mark.large
 @pytest.mark.parametrize("train", [ppml.train, ppml.train_in_the_clear])
 def test_divergence_is_an_error_and_never_a_model(train):
     x = np.array([[0.05], [-0.05]] * 7 + [[1], [-1]])
@@ -185,6 +187,7 @@ def test_divergence_is_an_error_and_never_a_model(train):
         train(x, x, x[:, 0] > 0, settings=settings)
 
 
+@pytest.mark.large
 def test_bad_input_names_its_cause():
     first, second, labels = samples(0, 6)
     broken = np.where(np.arange(6)[:, np.newaxis] == 4, np.nan, first)

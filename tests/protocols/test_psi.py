@@ -77,7 +77,6 @@ def test_the_transcript_is_the_same_on_every_simulator(simulator):
     assert run.host_kernels == ["ristretto_map_multiply", "ristretto_multiply", "sha512"]
 
 
-@pytest.mark.large
 def test_the_transcript_follows_the_seed_and_not_the_threads_or_path():
     def transcript(backend, threads, seed):
         with fa.use_backend(backend, threads=threads):
@@ -106,7 +105,6 @@ def test_repeats_and_empty_keys_are_counted_apart():
     assert (report.receiver_items, report.receiver_duplicates, report.receiver_skipped) == (2, 1, 1)
 
 
-@pytest.mark.large
 def test_keys_are_text():
     sender = ["007", 8, "NA", "cafe\u0301", "Straße", 2**70, b"\xff\x00", "y" * 70_000]
     receiver = [
@@ -130,7 +128,6 @@ def test_keys_are_text():
     ).positions == [1, 2]
 
 
-@pytest.mark.large
 def test_collections_come_back_in_their_own_kind():
     table = {"Id": [3, None, 1, 9], "name": ["c", "n", "a", "z"]}
     for frame in (
@@ -242,7 +239,6 @@ def test_a_table_that_cannot_fit_is_refused_at_once(monkeypatch):
         psi.Sender(SENDER, SMALL)
 
 
-@pytest.mark.large
 def test_typed_columns_keep_their_precision():
     for narrow in (
         pa.array([0.1, None], pa.float32()),

@@ -26,7 +26,6 @@ from fhe_accel.protocols.psi.service import building, draft, quota, server, wire
 from fhe_accel.protocols.transport import connect
 from fhe_accel.tables import stream
 
-pytestmark = pytest.mark.large
 TOKEN = "a token of some length"
 
 
@@ -81,6 +80,7 @@ def test_more_items_than_a_query_takes_go_in_several(database):
     assert {path.stat().st_mode & 0o077 for path in [database, *database.iterdir()]} == {0}
 
 
+@pytest.mark.large
 def test_labels_come_back_whole_and_only_for_matches(tmp_path):
     def label(n):
         return "é" * (n % 40)
@@ -167,6 +167,7 @@ def test_what_is_no_database_is_left_alone(tmp_path):
     )
 
 
+@pytest.mark.large
 @pytest.mark.parametrize("work", ["prepare", "update"])
 def test_a_crash_at_any_write_harms_nothing_and_resumes(work, copy, tmp_path, monkeypatch):
     monkeypatch.setattr(stream, "BATCH_ROWS", 30)

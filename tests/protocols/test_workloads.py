@@ -11,8 +11,6 @@ from fhe_accel.protocols.workloads import Helr, Lstm, ResNet, ResNetWeights
 from fhe_accel.schemes import ckks
 from fhe_accel.schemes.ckks.bootstrapping import Bootstrapper
 
-pytestmark = pytest.mark.large
-
 
 def small(degree, levels):
     return ckks.Parameters(degree=degree, levels=levels, bootstrapping=True, allow_insecure=True)
@@ -41,6 +39,7 @@ def cifar():
     return weights, images.transpose(0, 3, 1, 2), sample["logits"]
 
 
+@pytest.mark.large
 def test_helr_learns_as_its_twin_does_with_two_bootstraps(raises_of_modulus):
     datasets = pytest.importorskip("sklearn.datasets")
     features, labels = datasets.load_breast_cancer(return_X_y=True)
@@ -70,6 +69,7 @@ def test_helr_refuses_data_that_it_would_get_wrong():
         Helr(small(64, 4), samples=2, features=40)
 
 
+@pytest.mark.large
 def test_lstm_stays_with_its_twin_over_fifty_bootstraps(raises_of_modulus):
     parameters = small(512, 3)
     lstm = Lstm.random(parameters)
@@ -84,6 +84,7 @@ def test_lstm_stays_with_its_twin_over_fifty_bootstraps(raises_of_modulus):
     assert np.abs(forgetful.plain(inputs) - lstm.plain(inputs)).max() > 0.1
 
 
+@pytest.mark.large
 def test_a_small_resnet_gives_its_twins_logits():
     weights = ResNetWeights.random(channels=4, blocks=1)
     resnet = ResNet(small(512, 9), weights, side=8, bound=8)
@@ -139,6 +140,7 @@ def test_weights_load_as_pytorch_names_them_and_damage_is_named(tmp_path):
             ResNetWeights.load(path)
 
 
+@pytest.mark.large
 @pytest.mark.full
 def test_encrypted_resnet_20_gives_the_plaintext_class(cifar):
     weights, images, expected = cifar

@@ -149,7 +149,6 @@ def test_presets_reach_their_depth_and_then_refuse(name):
         x * x
 
 
-@pytest.mark.large
 def test_the_model_is_just_above_the_measured_noise_of_each_operation():
     keys = bfv.keygen(bfv.PRESETS["n4096"], seed=4, rotations=[1])
     values = np.random.default_rng(1).integers(0, 65537, 4096)

@@ -75,7 +75,6 @@ def test_the_basic_operations(backend, keys):
     close(keys, x * (2 + 3j) + x * 0.5j, u * (2 + 3.5j))
 
 
-@pytest.mark.large
 @given(st.integers(0, 6), st.integers(0, 6), st.integers(-40, 40))
 def test_operands_at_any_two_levels_meet(swapping, first, second, steps):
     u, v = complex_values(32), complex_values(32, 1)
@@ -151,7 +150,6 @@ def test_a_polynomial_spends_the_fewest_levels(swapping, degree):
         assert y.level == 6 - degree.bit_length()
 
 
-@pytest.mark.large
 def test_a_polynomial_may_have_any_domain_and_basis(swapping):
     v = np.linspace(1, 5, 32)
     x = swapping.public.encrypt(v)
@@ -343,7 +341,6 @@ def test_two_real_ciphertexts_share_one_bootstrap(refreshing):
         close(refreshing, fresh, expected, 20)
 
 
-@pytest.mark.large
 def test_a_dry_run_traces_the_real_bootstrap():
     def program():
         keys = ckks.keygen(small(levels=1, bootstrapping=True), seed=1)
@@ -354,8 +351,8 @@ def test_a_dry_run_traces_the_real_bootstrap():
     assert lab.dry_run(program).counts() == run.trace.counts()
 
 
-@pytest.mark.full
 @pytest.mark.large
+@pytest.mark.full
 def test_a_secure_bootstrap_of_every_slot():
     keys, values = ckks.keygen(ckks.PRESETS["n65536-bootstrap"], seed=1), complex_values(32768)
     fresh = keys.public.encrypt(values).rescale(0).bootstrap()

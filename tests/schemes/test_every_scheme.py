@@ -76,7 +76,6 @@ def test_key_sizes_are_those_stored(scheme, keys):
     assert sections(keys.public.encrypt(1)) == pytest.approx(sizes.ciphertext, abs=100)
 
 
-@pytest.mark.large
 def test_what_one_key_gives_another_adopts(scheme, keys):
     if scheme is not ckks:  # Its primes and scales are ours alone.
         x = keys.public.encrypt([1, 0, 1])
@@ -86,7 +85,6 @@ def test_what_one_key_gives_another_adopts(scheme, keys):
             keys.public.adopt([0])
 
 
-@pytest.mark.large
 def test_arrays_of_ciphertexts_act_as_numpys(scheme, keys):
     if scheme in (bfv, ckks):  # One ciphertext holds the whole array.
         assert not hasattr(scheme, "stack")
@@ -113,7 +111,6 @@ def test_parameters_report_on_themselves_without_keys(scheme):
             assert parameters.key_sizes.public > 0
 
 
-@pytest.mark.large
 def test_both_keys_encrypt_and_only_one_decrypts(keys):
     assert not hasattr(keys.public, "decrypt")
     assert keys.secret.public is keys.public
@@ -129,7 +126,6 @@ def test_both_keys_encrypt_and_only_one_decrypts(keys):
         bool(keys.public.encrypt(1))
 
 
-@pytest.mark.large
 def test_storage_is_the_same(scheme, keys, tmp_path):
     for name, item in [
         ("secret", keys.secret),
@@ -152,7 +148,6 @@ def test_storage_is_the_same(scheme, keys, tmp_path):
         scheme.Ciphertext.load(tmp_path / "x", other.public)
 
 
-@pytest.mark.large
 def test_a_seed_repeats_everything_and_a_copy_does_not(scheme):
     first, second = (scheme.keygen(SMALL[scheme], seed=5) for _ in "ab")
     copy = pickle.loads(pickle.dumps(first.public))

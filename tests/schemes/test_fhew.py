@@ -49,7 +49,6 @@ def chain(keys, layers, width):
     return np.concatenate(errors)
 
 
-@pytest.mark.large
 @pytest.mark.parametrize(
     "parameters",
     [
@@ -69,7 +68,6 @@ def test_every_gate_has_its_truth_table(backend, parameters):
     assert keys.secret.decrypt(~x).tolist() == [1, 1, 0, 0]
 
 
-@pytest.mark.large
 def test_a_gate_runs_on_every_backend_with_the_same_bits(backend, keys):
     with fa.use_backend("native"):
         x = keys.secret.encrypt([0, 1])
@@ -78,10 +76,10 @@ def test_a_gate_runs_on_every_backend_with_the_same_bits(backend, keys):
     assert keys.secret.decrypt(expected).tolist() == [1, 0]
 
 
+@pytest.mark.large
 @pytest.mark.parametrize(
     ("layers", "within"), [(10, 0.3), pytest.param(50, 0.2, marks=pytest.mark.full)]
 )
-@pytest.mark.large
 def test_chained_gates_at_std128_are_right_with_the_predicted_noise(std128, layers, within):
     errors = chain(std128, layers, 20)
     predicted = std128.public.parameters.noise_variance

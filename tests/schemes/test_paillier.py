@@ -14,8 +14,6 @@ from fhe_accel.container import Writer
 from fhe_accel.errors import RangeError
 from fhe_accel.schemes import paillier
 
-pytestmark = pytest.mark.large
-
 SMALL = paillier.Parameters(bits=512, allow_insecure=True)
 INTEGERS = st.integers(-(2**100), 2**100)
 
@@ -25,6 +23,7 @@ def keys():
     return paillier.keygen(SMALL, seed=1)
 
 
+@pytest.mark.large
 @pytest.mark.parametrize("preset", ["n2048", "n3072"])
 def test_phe_decrypts_ours_and_we_decrypt_its_own(preset):
     phe = pytest.importorskip("phe")
@@ -51,6 +50,7 @@ def test_we_decrypt_under_primes_that_phe_chose():
     assert secret.raw_decrypt(keys.secret.encrypt(9).integers()) == 9
 
 
+@pytest.mark.large
 @given(INTEGERS, INTEGERS, INTEGERS)
 def test_operations_match_python_integers(backend, keys, a, b, k):
     x, y, decrypt = keys.public.encrypt(a), keys.secret.encrypt(b), keys.secret.decrypt
@@ -131,6 +131,7 @@ def test_what_is_no_number_is_refused(keys, bad):
         keys.public.encrypt(bad)
 
 
+@pytest.mark.large
 @given(st.integers(0, 2**32), st.floats(0, 1))
 def test_a_sparse_product_matches_numpy(backend, keys, seed, density):
     draw = np.random.default_rng(seed)

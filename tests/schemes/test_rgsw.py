@@ -14,8 +14,6 @@ from fhe_accel.schemes import rlwe
 from fhe_accel.schemes.rlwe import expansion, rgsw, variance
 from fhe_accel.schemes.rlwe.lookup import look_up
 
-pytestmark = pytest.mark.large
-
 N, STEP = 256, 1 << 46
 RING = fa.Ring(N, fa.ntt_primes(N, [54]))
 BASIS = Basis(RING.moduli)

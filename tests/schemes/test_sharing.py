@@ -11,8 +11,6 @@ from fhe_accel.kernels.shares import share_generate
 from fhe_accel.schemes import paillier, sharing
 from fhe_accel.schemes.sharing.conversion import bucket_bits, share_bound
 
-pytestmark = pytest.mark.large
-
 WORDS = st.integers(-(2**63), 2**63 - 1)
 PAIRS = st.lists(st.tuples(WORDS, WORDS), min_size=1, max_size=6)
 
@@ -41,6 +39,7 @@ def test_local_operations(backend, pairs):
     assert sharing.reveal(*scaled).tolist() == wrapped(a * b for a, b in pairs)
 
 
+@pytest.mark.large
 @given(PAIRS)
 def test_beaver_products_from_paillier_triples(keys, pairs):
     offer, finish = sharing.offer_triple(keys.secret, (len(pairs),))
@@ -64,6 +63,7 @@ def test_truncation_is_within_one_and_fails_as_often_as_stated():
     assert np.mean(errors(np.full(4000, 2**62)) > 1) == pytest.approx(1 / 4, abs=0.03)
 
 
+@pytest.mark.large
 @given(st.lists(st.integers(-(2**70), 2**70), max_size=9), st.sampled_from([0, 16]))
 def test_h2s_and_s2h(backend, keys, values, shift):
     message, ours = sharing.h2s_mask(keys.public.encrypt(values, bound=2**70), shift=shift)

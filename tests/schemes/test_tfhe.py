@@ -51,8 +51,8 @@ def test_every_input_of_twenty_random_tables_at_4bit(preset):
         assert_array_equal(preset.secret.decrypt(y), table)
 
 
-@pytest.mark.full
 @pytest.mark.large
+@pytest.mark.full
 def test_the_noise_at_4bit_is_as_the_formulas_say():
     parameters, errors = tfhe.PRESETS["4bit"], []
     for seed in range(8):  # The digits' mean is -1/2, which gives each key a bias of its own.
@@ -62,8 +62,8 @@ def test_the_noise_at_4bit_is_as_the_formulas_say():
     assert np.mean(np.square(errors)) == pytest.approx(sum(formulas(parameters)[:2]), rel=0.2)
 
 
-@pytest.mark.full
 @pytest.mark.large
+@pytest.mark.full
 def test_every_input_of_a_table_at_6bit():
     keys, errors = made(tfhe.PRESETS["6bit"]), []
     for table in np.random.default_rng(0).integers(0, 64, (4, 64)):
@@ -96,7 +96,6 @@ def test_each_term_of_the_noise_is_as_its_formula_says(step, changes):
     assert parameters.noise == pytest.approx(formulas(parameters), rel=0.02, abs=1e-14)
 
 
-@pytest.mark.large
 @pytest.mark.parametrize("centred", [False, True])
 def test_the_modulus_switch_adds_what_its_formula_says(preset, centred):
     x, circle = preset.secret.encrypt([0] * 2000)._samples[0].parts, fa.kernels.Basis((4096,))
@@ -107,7 +106,6 @@ def test_the_modulus_switch_adds_what_its_formula_says(preset, centred):
     assert np.mean(errors**2) == pytest.approx(formulas(parameters)[2], rel=0.2)
 
 
-@pytest.mark.large
 def test_fresh_noise_is_as_declared(preset):
     for key in (preset.secret, preset.public):
         x = key.encrypt([5] * 400)
@@ -136,7 +134,6 @@ def test_keys_and_encryptions_are_the_same_on_every_backend(backend):
     assert ours.secret.decrypt(ours.public.encrypt([0, 1])).tolist() == [0, 1]
 
 
-@pytest.mark.large
 @pytest.mark.parametrize("low", [0, -8, -15, 9, 10**30])
 @pytest.mark.parametrize("count", [16, 17, 31, 32])
 def test_a_table_is_right_where_the_padding_bit_is_spent(keys, low, count):
@@ -147,7 +144,6 @@ def test_a_table_is_right_where_the_padding_bit_is_spent(keys, low, count):
     assert keys.secret.decrypt(x.lookup(lambda v: table[v - low])).tolist() == table
 
 
-@pytest.mark.large
 def test_a_long_sum_is_refreshed_before_it_is_too_noisy():
     keys = made(tiny(noise_log2=-18))
     bit = keys.public.encrypt([0, 1]).lookup(lambda v: v % 2)
@@ -159,7 +155,6 @@ def test_a_long_sum_is_refreshed_before_it_is_too_noisy():
     assert keys.secret.decrypt((bit * 15).lookup(lambda v: v // 5)).tolist() == [0, 3]
 
 
-@pytest.mark.large
 def test_a_lookup_that_is_too_noisy_or_too_wide_is_refused(keys):
     noisy = made(tiny(noise_log2=-15.9))
     assert noisy.public.parameters.max_weight == 1
@@ -246,7 +241,6 @@ def test_approximate_parameters_give_a_value_near_the_right_one():
     assert abs(keys.secret.decrypt(edges) - 100).max() < 10
 
 
-@pytest.mark.large
 def test_stored_keys_and_ciphertexts_work_in_another_process(keys, tmp_path):
     keys.secret.save(tmp_path / "secret")
     keys.public.save(tmp_path / "public")
@@ -282,7 +276,6 @@ def test_a_dry_run_traces_a_lookup_at_the_papers_size():
     assert "programmable_bootstrap" in {call.kernel for call in lab.dry_run(program).calls}
 
 
-@pytest.mark.large
 @pytest.mark.parametrize("change", [1 - 2e-16, 1 + 3e-16, 0.99])
 def test_stored_digits_outlast_a_change_in_the_noise_model(keys, monkeypatch, change):
     x = keys.public.encrypt(200, high=255)

@@ -10,8 +10,6 @@ import fhe_accel as fa
 from fhe_accel.schemes import tfhe
 from fhe_accel.schemes.tfhe.bootstrapping import BootstrappingKey
 
-pytestmark = pytest.mark.large
-
 ARITHMETIC = [operator.add, operator.sub, operator.mul]
 RELATIONS = [operator.lt, operator.le, operator.gt, operator.ge, operator.eq, operator.ne]
 
@@ -43,6 +41,7 @@ def operands(draw):
     return draw(st.booleans()), low, high, np.array(values, object)[shape]
 
 
+@pytest.mark.large
 @settings(max_examples=120)
 @given(operands(), st.lists(st.tuples(st.integers(0, 15), st.booleans(), operands()), max_size=4))
 def test_any_chain_of_operations_is_exact(keys, first, steps):
@@ -64,6 +63,7 @@ def test_any_chain_of_operations_is_exact(keys, first, steps):
     assert np.asarray(keys.secret.decrypt(x)).tolist() == np.asarray(plain).tolist()
 
 
+@pytest.mark.large
 @pytest.mark.parametrize("function", ARITHMETIC + RELATIONS)
 @pytest.mark.parametrize(("low", "high"), [(0, 15), (-3, 3), (-9, 9)])
 def test_every_pair_of_small_values(keys, function, low, high):
@@ -72,6 +72,7 @@ def test_every_pair_of_small_values(keys, function, low, high):
     assert np.array_equal(keys.secret.decrypt(function(x, y)), function(values[:, None], values))
 
 
+@pytest.mark.large
 def test_carries_and_comparisons_run_through_every_digit(keys):
     values = np.array([0, 1, 2**32 - 1, 2**31, 2**31 - 1])
     x, y = (keys.secret.encrypt(v, high=2**32 - 1) for v in (values[:, None], values))
@@ -114,6 +115,7 @@ def test_the_documented_counts_of_bootstraps(monkeypatch):
     assert counts == [2, 17, 16, 25, 217]
 
 
+@pytest.mark.large
 @pytest.mark.full
 def test_16_bit_arithmetic_at_the_preset():
     keys = tfhe.keygen(tfhe.PRESETS["4bit"], seed=1)

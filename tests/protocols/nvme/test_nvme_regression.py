@@ -27,8 +27,8 @@ def test_auto_mpg_starts_with_the_papers_rows():
     assert (len(x), len(y), x[:15], y[:15]) == (392, 392, HORSEPOWER, MPG)
 
 
-@pytest.mark.parametrize("preset", ["toy", pytest.param("4bit", marks=pytest.mark.full)])
 @pytest.mark.large
+@pytest.mark.parametrize("preset", ["toy", pytest.param("4bit", marks=pytest.mark.full)])
 def test_the_encrypted_sums_of_the_papers_15_rows_are_exact(holding, preset):
     keys = toy_keys() if preset == "toy" else tfhe.keygen(tfhe.PRESETS[preset], seed=1)
     fit = regression.fit(holding(keys), keys, HORSEPOWER, MPG)
