@@ -97,12 +97,17 @@ def figure(heading: str, cells: Sequence[Cell], make: Callable[..., Any] | None 
             values = [getattr(cell, side) for cell in own]
             widths = [x if isinstance(x, int | float) else math.nan for x in values]
             bars = axes.barh([i + offset for i in range(len(own))], widths, 0.4, label=side)
-            axes.bar_label(bars, fmt="%.4g", padding=2, fontsize=8)
+            axes.bar_label(
+                bars,
+                fmt=lambda x: f"{x:,.0f}" if 1e4 <= x < 1e9 else f"{x:.4g}",
+                padding=2,
+                fontsize=8,
+            )
         axes.set_yticks(
             range(len(own)), [f"{cell.row}, {cell.column} ({cell.source})" for cell in own]
         )
         axes.set_xlabel(unit)
-        axes.margins(x=0.1)
+        axes.margins(x=0.15)
         axes.invert_yaxis()
     drawing.legend(*panels[0, 0].get_legend_handles_labels(), loc="outside lower right", ncols=2)
     drawing.suptitle(heading, wrap=True)
