@@ -56,6 +56,8 @@ def decode(content: bytes, name: str, encoding: str | None, notes: list[str]) ->
     try:
         text = content.decode(chosen or "utf-8")
     except UnicodeDecodeError as error:
+        if chosen and not marked_encoding(content):
+            raise InputError(f"{name} holds NUL bytes, so it is no text file.") from None
         if chosen:
             raise InputError(
                 f"{name} is not valid {chosen.upper()} text, at byte {error.start}."
