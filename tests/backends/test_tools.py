@@ -3,9 +3,6 @@
 import find_libpython
 import pytest
 
-import fhe_accel as fa
-from fhe_accel.backends.rtl import tools
-
 WORKING = {
     "g++": "echo g++ 12.2.0",
     "make": "echo GNU Make 4.3",
@@ -58,12 +55,11 @@ def test_a_wrong_choice_of_compiler_is_named(cli, path_with, monkeypatch):
     assert "CXX names 'ccache g++', which is no program" in cli("doctor").out
 
 
-def test_a_missing_libpython_is_named(path_with, monkeypatch):
+def test_a_missing_libpython_is_named_with_all_else_that_is_missing(cli, path_with, monkeypatch):
     path_with({"make": None})
     monkeypatch.delenv("LIBPYTHON_LOC", raising=False)
     monkeypatch.setattr(find_libpython, "find_libpython", lambda: None)
-    with pytest.raises(fa.ToolError, match=r"(?s)apt install libpython3-dev.*apt install make"):
-        tools.require_all(tools.libpython, tools.COMPILER.find, tools.MAKE.find)
+    for text in (cli("doctor").out, cli("verify", "modadd", "--backend", "rtl:verilator").err):
+        assert "apt install libpython3-dev" in text.partition("apt install make")[2]
     monkeypatch.setenv("LIBPYTHON_LOC", "/no/such.so")
-    with pytest.raises(fa.ToolError, match="LIBPYTHON_LOC names /no/such"):
-        tools.libpython()
+    assert "LIBPYTHON_LOC names /no/such" in cli("verify", "modadd", "--backend", "rtl:icarus").err
