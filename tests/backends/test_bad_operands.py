@@ -113,7 +113,7 @@ def spoiled(x, random):
         yield "no limb", x[:0]
         yield "a limb less", x[1:]
         yield "a limb twice", x + x[:1]
-        for q in (0, 1, 2, 6, 15, 1 << 30, 1 << 32, 1 << 64, (1 << 64) + 1, -7):
+        for q in (2, 3, 15, 1 << 30, (1 << 30) - 1, 1 << 32, (1 << 64) - 1, 1 << 64):
             yield f"the modulus {q}", Basis((q, *x.moduli[1:]))
     elif isinstance(x, int):
         for value in (0, -1, 1, 2, x + 1, 1.5):
@@ -181,7 +181,7 @@ def test_no_operands_make_a_kernel_panic(calls, name):
 
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("name", [name for name in NATIVE if name in kernels.__all__])
-def test_a_public_kernel_refuses_a_bad_array_or_agrees_with_the_reference(calls, name):
+def test_a_public_kernel_refuses_a_bad_array_or_does_as_the_reference_does(calls, name):
     """Only the size of residues goes unchecked, since that would take a pass over them."""
     for operands in calls[name]:
         for place, x in arrays_of(operands):
@@ -189,10 +189,11 @@ def test_a_public_kernel_refuses_a_bad_array_or_agrees_with_the_reference(calls,
                 if "unreduced" in fault or getattr(bad, "ndim", 0) in (0, 40):
                     continue
                 result = outcome(Native(), name, replaced(operands, place, bad))
-                if not isinstance(result, fa.InputError):
-                    expected = outcome(Reference(), name, replaced(operands, place, bad))
-                    assert isinstance(result, np.ndarray), (place, fault, result)
-                    assert isinstance(expected, np.ndarray), (place, fault, expected)
+                if isinstance(result, fa.InputError):
+                    continue
+                expected = outcome(Reference(), name, replaced(operands, place, bad))
+                assert type(result) is type(expected), (place, fault, result, expected)
+                if isinstance(result, np.ndarray):
                     assert first_difference(result, expected) is None, (place, fault)
 
 
@@ -213,6 +214,8 @@ def test_constants_and_rows_beyond_reach_are_refused():
         kernels.scale(basis, x, [17], [0])
     with pytest.raises(fa.InputError, match="ragged"):
         kernels.combine(basis, Basis((19, 23)), x, [[1], []], [0, 0])
+    with pytest.raises(fa.InputError, match="odd exponent"):
+        kernels.permute(basis, x, 2)
     endless = np.broadcast_to(x, (1 << 56, 1, 8))
     with pytest.raises(MemoryError):
         kernels.multiply_accumulate(basis, endless, endless)

@@ -73,6 +73,13 @@ def rows_of(x: Array, dtype: np.dtype[Any] | type, shape: tuple[int, ...] | None
     return x if shape in (None, x.shape) else np.broadcast_to(x, shape)
 
 
+def require_limbs(basis: Basis, x: Array, *axes: str) -> None:
+    """A composite's definition would see to this, in the primitives that it calls."""
+    if x.ndim < 2 + len(axes) or x.shape[-2] != len(basis):
+        form = ", ".join(["...", *axes, f"{len(basis)} limbs", "coefficient"])
+        raise MismatchError(f"Expected an array [{form}], got {x.shape}.")
+
+
 def common_shape(a: tuple[int, ...], b: tuple[int, ...]) -> tuple[int, ...]:
     try:
         return a if a == b else np.broadcast_shapes(a, b)

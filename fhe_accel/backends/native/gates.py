@@ -5,13 +5,14 @@ from functools import lru_cache
 
 import numpy as np
 
+from ...errors import MismatchError
 from ...kernels import Array, activate
 from ...kernels.gadget import Gadget, product_batch
 from ...kernels.rotation import first_accumulator
-from ...numbers import negacyclic_root
 from .. import _native
 from ..digits import Digits, signed_digits
-from .engine import DECLINED, aligned, is_lazy, rows_of
+from .engine import DECLINED, aligned, is_lazy, require_limbs, rows_of
+from .rings import ntt_table
 from .spectral import Spectra
 
 
@@ -22,8 +23,7 @@ def _multiplier(gadget: Gadget, degree: int) -> _native.gates.Multiplier | None:
     fits = basis.dtype == np.uint64 or is_lazy(basis)
     if gadget.is_torus or not fits or 1 << gadget.digit_bits - 1 >= min(basis):
         return None
-    tables = [_native.Table(q, degree, negacyclic_root(q, degree)) for q in basis]
-    limbs = list(zip(basis, tables, strict=True))
+    limbs = [(q, ntt_table(q, degree)) for q in basis]
     return _native.gates.Multiplier(limbs, gadget.digit_bits, gadget.shifts, gadget.offset)
 
 
@@ -43,6 +43,7 @@ def _flat(numbers: Array) -> Array:
 
 class Gates(Digits, Spectra):
     def gadget_product(self, gadget: Gadget, x: Array, key: Array) -> Array:
+        require_limbs(gadget.basis, x, "part")
         if (multiplier := _multiplier(gadget, x.shape[-1])) is None:
             return DECLINED
         batch = product_batch(gadget, x, key)
@@ -67,7 +68,15 @@ class Gates(Digits, Spectra):
         return out
 
     def blind_rotate(self, gadget: Gadget, x: Array, exponents: Array, keys: Array) -> Array:
-        *_, count, signs = layout = keys.shape[:-4]
+        require_limbs(gadget.basis, x, "2 parts")
+        layout, x = keys.shape[:-4], rows_of(x, gadget.basis.dtype)
+        fits = len(layout) >= 2 and layout[-1] in (1, 2) and exponents.shape[-1:] == layout[-2:-1]
+        if not fits or x.shape[-3] != 2 or exponents.dtype.kind not in "iu":
+            raise MismatchError(
+                "Expected [..., 2, limb, coefficient], [..., i] integer exponents and keys "
+                f"[..., i, sign, *RGSW], got {x.shape}, {exponents.shape} and {keys.shape}."
+            )
+        *_, count, signs = layout
         product_batch(gadget, x, keys[(0,) * len(layout)] if keys.size else keys)
         batch = np.broadcast_shapes(x.shape[:-3], exponents.shape[:-1], layout[:-2])
         signed = exponents.astype(np.int64)[..., np.newaxis] * np.array([1, -1][:signs])
@@ -94,6 +103,8 @@ class Gates(Digits, Spectra):
     def lwe_key_switch(self, gadget: Gadget, x: Array, key: Array) -> Array:
         if not gadget.is_torus or gadget.basis.dtype != np.uint32:
             return super().lwe_key_switch(gadget, x, key)
+        if key.shape[-1] == 0:
+            raise MismatchError(f"A key of shape {key.shape} has no body.")
         digits = signed_digits(gadget, x[..., 1:]).swapaxes(-1, -2)
         out = aligned((*x.shape[:-1], key.shape[-1]), np.uint32)
         words = _as_rows(gadget, key, key.ndim)

@@ -10,7 +10,7 @@ from ...errors import InputError, MismatchError
 from ...kernels import Array, Basis, rns
 from ...numbers import integer, is_power_of_two, negacyclic_root
 from .. import _native
-from .engine import DECLINED, Engine, aligned, common_shape, is_lazy, rows_of
+from .engine import DECLINED, Engine, aligned, common_shape, is_lazy, require_limbs, rows_of
 
 
 @lru_cache(maxsize=512)
@@ -20,14 +20,18 @@ def ntt_table(modulus: int, degree: int) -> _native.Table:
     return _native.Table(modulus, degree, negacyclic_root(modulus, degree))
 
 
-@lru_cache(maxsize=64)
-def _signed_sources(degree: int, exponent: int) -> Array:
-    """For each coefficient of an automorphism's result, its place in x followed by -x."""
+def require_automorphism(degree: int, exponent: int) -> None:
     if not is_power_of_two(degree) or exponent % 2 != 1:
         raise InputError(
             "An automorphism needs an odd exponent and a degree that is a power of two, "
             f"not {exponent} and {degree}."
         )
+
+
+@lru_cache(maxsize=64)
+def _signed_sources(degree: int, exponent: int) -> Array:
+    """For each coefficient of an automorphism's result, its place in x followed by -x."""
+    require_automorphism(degree, exponent)
     return np.arange(degree) * pow(exponent, -1, 2 * degree) % (2 * degree)
 
 
@@ -48,13 +52,6 @@ def conversion_of(
         next(zip(rns.GUARD, *plan.guard, strict=True)) if plan.guard else None,
         list(zip(target, rows, plan.target.offsets, strict=True)),
     )
-
-
-def _require_limbs(basis: Basis, x: Array, *axes: str) -> None:
-    """A composite's definition would see to this, in the primitives that it calls."""
-    if x.ndim < 2 + len(axes) or x.shape[-2] != len(basis):
-        form = ", ".join(["...", *axes, f"{len(basis)} limbs", "coefficient"])
-        raise MismatchError(f"Expected an array [{form}], got {x.shape}.")
 
 
 def _by_limb(basis: Basis, *constants: Sequence[Any]) -> list[Any]:
@@ -129,7 +126,7 @@ class Rings(Engine):
 
     def tensor(self, basis: Basis, a: Array, b: Array) -> Array:
         for operand in (a, b):
-            _require_limbs(basis, operand, "term", "2 parts")
+            require_limbs(basis, operand, "term", "2 parts")
             if operand.shape[-3] != 2 or operand.shape[-1] != a.shape[-1]:
                 raise MismatchError(f"{a.shape} and {b.shape} need 2 parts, of one degree.")
         shape = common_shape(a.shape, b.shape)
@@ -139,7 +136,7 @@ class Rings(Engine):
         return out
 
     def _convert(self, source: Basis, target: Basis, x: Array, exact: bool) -> Array:
-        _require_limbs(source, x)
+        require_limbs(source, x)
         if not is_lazy(source, target):
             return DECLINED
         out = aligned((*x.shape[:-2], len(target), x.shape[-1]), np.uint32)
@@ -158,8 +155,8 @@ class Rings(Engine):
     def divide(
         self, kept: Basis, dropped: Basis, x_kept: Array, x_dropped: Array, factor: int
     ) -> Array:
-        _require_limbs(kept, x_kept)
-        _require_limbs(dropped, x_dropped)
+        require_limbs(kept, x_kept)
+        require_limbs(dropped, x_dropped)
         if not is_lazy(kept, dropped) or (length := x_kept.shape[-1]) != x_dropped.shape[-1]:
             return DECLINED
         batch = common_shape(x_kept.shape[:-2], x_dropped.shape[:-2])
@@ -172,7 +169,7 @@ class Rings(Engine):
     def key_switch(
         self, basis: Basis, special: Basis, x: Array, key: Array, digit_limbs: int
     ) -> Array:
-        _require_limbs(basis, x)
+        require_limbs(basis, x)
         extended, (*batch, limbs, degree) = basis + special, x.shape
         runs = rns.digit_runs(limbs, integer("digit_limbs", digit_limbs, 1))
         if key.shape != (form := (len(runs), 2, len(extended), degree)):
@@ -189,7 +186,7 @@ class Rings(Engine):
         return self.divide(basis, special, total[..., :limbs, :], total[..., limbs:, :], 1)
 
     def from_roots(self, basis: Basis, roots: Array) -> Array:
-        _require_limbs(basis, roots, "root")
+        require_limbs(basis, roots, "root")
         *batch, count, limbs, length = roots.shape
         if limbs > 1 or count == 0 or not is_lazy(basis):
             return DECLINED

@@ -4,11 +4,12 @@ from functools import lru_cache
 
 import numpy as np
 
+from ...errors import MismatchError
 from ...kernels import Array, Basis, rns
 from ...kernels.slots import HybridGadget, permutation, without
 from .. import _native
-from .engine import DECLINED, Engine, aligned, is_lazy, rows_of
-from .rings import ntt_table
+from .engine import DECLINED, Engine, aligned, is_lazy, require_limbs, rows_of
+from .rings import ntt_table, require_automorphism
 
 
 def _lift(
@@ -55,14 +56,16 @@ def _raisings(degree: int, gadget: HybridGadget) -> list["_native.slots.Lift"]:
 
 class Slots(Engine):
     def permute(self, basis: Basis, x: Array, exponent: int) -> Array:
+        require_automorphism(x.shape[-1], exponent)
         sources = permutation(x.shape[-1], exponent)
         if basis.dtype != np.uint32:
-            return x.astype(basis.dtype, copy=False).take(sources, axis=-1)
+            return rows_of(x, basis.dtype).take(sources, axis=-1)
         out = aligned(x.shape, np.uint32)
         _native.slots.gather(self._engine, sources, rows_of(x, np.uint32), out)
         return out
 
     def rescale(self, source: Basis, target: Basis, x: Array, factor: int) -> Array:
+        require_limbs(source, x)
         if not is_lazy(source, target):
             return DECLINED
         *batch, _, degree = x.shape
@@ -73,6 +76,10 @@ class Slots(Engine):
         return out
 
     def mod_up(self, gadget: HybridGadget, x: Array) -> Array:
+        if x.shape[:-1] != (len(gadget.basis),):
+            raise MismatchError(
+                f"Expected [{len(gadget.basis)} limbs, coefficient], got {x.shape}."
+            )
         if not is_lazy(gadget.extended):
             return DECLINED
         degree, x = x.shape[-1], rows_of(x, np.uint32)
@@ -84,6 +91,12 @@ class Slots(Engine):
     def inner_product(
         self, basis: Basis, weights: Array, ciphertexts: Array, addend: Array
     ) -> Array:
+        require_limbs(basis, weights, "term")
+        require_limbs(basis, addend, "part")
+        row, terms = weights.shape[-2:], len(weights)
+        shapes = (terms, *row), (terms, 2, *row), (min(len(addend), 2), *row)
+        if (found := (weights.shape, ciphertexts.shape, addend.shape)) != shapes:
+            raise MismatchError(f"Expected operands of the shapes {shapes}, got {found}.")
         if not is_lazy(basis):
             return DECLINED
         out = aligned((len(basis), 2, weights.shape[-1]), np.uint32)
