@@ -9,6 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from ..errors import InputError, MismatchError
+from ..numbers import is_power_of_two
 from .basis import Array, Basis
 from .dispatch import primitive
 from .placeholder import placeholder
@@ -30,6 +31,14 @@ def _shape(basis: Basis, *operands: Array) -> tuple[int, ...]:
         return np.broadcast_shapes(*shapes)
     except ValueError:
         raise MismatchError(f"The shapes {shapes} do not broadcast.") from None
+
+
+def require_automorphism(degree: int, exponent: int) -> None:
+    if not is_power_of_two(degree) or exponent % 2 != 1:
+        raise InputError(
+            "An automorphism needs an odd exponent and a degree that is a power of two, "
+            f"not {exponent} and {degree}."
+        )
 
 
 @primitive
@@ -95,4 +104,6 @@ def combine(
 @primitive
 def automorphism(basis: Basis, x: Array, exponent: int) -> Array:
     """x(X^exponent) mod X^N + 1 on coefficients, for an odd exponent in [0, 2N)."""
-    return placeholder(_shape(basis, x), basis.dtype)
+    shape = _shape(basis, x)
+    require_automorphism(shape[-1], exponent)
+    return placeholder(shape, basis.dtype)

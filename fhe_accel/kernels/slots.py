@@ -14,7 +14,7 @@ from ..numbers import bit_reversal
 from .basis import Array, Basis
 from .dispatch import composite, primitive
 from .placeholder import placeholder
-from .polynomial import add, combine, intt, multiply_accumulate, ntt, scale
+from .polynomial import add, combine, intt, multiply_accumulate, ntt, require_automorphism, scale
 from .rns import convert, exact_plan, follow, quotients
 
 #: The size of the words in which `embed` takes an integer.
@@ -55,6 +55,7 @@ def permute(basis: Basis, x: Array, exponent: int) -> Array:
     """ntt(automorphism(intt(x), g)): out[rev(t)] = x[rev(g t + (g - 1)/2 mod N)], for an odd g."""
     if x.shape[-2:-1] != (len(basis),):
         raise MismatchError(f"Expected [..., {len(basis)} limbs, coefficient], got {x.shape}.")
+    require_automorphism(x.shape[-1], exponent)
     return placeholder(x.shape, basis.dtype)
 
 

@@ -9,6 +9,9 @@ from ..errors import InputError
 from ..kernels import Array, Basis
 from ..kernels.placeholder import has_values
 
+#: NumPy broadcasts 32 axes, and the kernels add some of their own.
+_MAX_AXES = 24
+
 
 def integer_array(values: Any, name: str) -> Array:
     """`values` as an array of an integer type, or of Python integers if no such type holds them."""
@@ -23,6 +26,8 @@ def integer_array(values: Any, name: str) -> Array:
             array = np.array(values, object)
     except ValueError:
         raise InputError(f"{name} must be a rectangular array of integers.") from None
+    if array.ndim > _MAX_AXES:
+        raise InputError(f"{name} has {array.ndim} axes, and the limit is {_MAX_AXES}.")
     if array.dtype.kind in "iu":
         return array
     if array.dtype.kind == "b" or array.size == 0:

@@ -197,7 +197,7 @@ def test_a_public_kernel_refuses_a_bad_array_or_does_as_the_reference_does(calls
                     assert first_difference(result, expected) is None, (place, fault)
 
 
-def test_a_ring_refuses_every_bad_polynomial():
+def test_a_ring_refuses_every_bad_polynomial(backend):
     ring = fa.Ring(32, fa.ntt_primes(32, [30, 30]))
     x, refused = ring.random(3, seed=1), set()
     for fault, bad in spoiled(x, np.random.default_rng(1)):
@@ -208,14 +208,19 @@ def test_a_ring_refuses_every_bad_polynomial():
     assert refused >= {"unreduced", "fractions", "negative", "text", "40 axes", "0 on axis 2"}
 
 
+def test_an_even_exponent_is_refused(backend):
+    for kernel in (kernels.permute, kernels.automorphism):
+        with pytest.raises(fa.InputError, match="odd exponent"):
+            kernel(Basis((17,)), np.ones((1, 8), np.uint32), 2)
+
+
+@fa.use_backend("native")
 def test_constants_and_rows_beyond_reach_are_refused():
     basis, x = Basis((17,)), np.ones((1, 8), np.uint32)
     with pytest.raises(fa.InputError, match="not below its modulus"):
         kernels.scale(basis, x, [17], [0])
     with pytest.raises(fa.InputError, match="ragged"):
         kernels.combine(basis, Basis((19, 23)), x, [[1], []], [0, 0])
-    with pytest.raises(fa.InputError, match="odd exponent"):
-        kernels.permute(basis, x, 2)
     endless = np.broadcast_to(x, (1 << 56, 1, 8))
     with pytest.raises(MemoryError):
         kernels.multiply_accumulate(basis, endless, endless)

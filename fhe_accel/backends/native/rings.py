@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ...errors import InputError, MismatchError
+from ...errors import MismatchError
 from ...kernels import Array, Basis, rns
 from ...numbers import integer, is_power_of_two, negacyclic_root
 from .. import _native
@@ -20,18 +20,9 @@ def ntt_table(modulus: int, degree: int) -> _native.Table:
     return _native.Table(modulus, degree, negacyclic_root(modulus, degree))
 
 
-def require_automorphism(degree: int, exponent: int) -> None:
-    if not is_power_of_two(degree) or exponent % 2 != 1:
-        raise InputError(
-            "An automorphism needs an odd exponent and a degree that is a power of two, "
-            f"not {exponent} and {degree}."
-        )
-
-
 @lru_cache(maxsize=64)
 def _signed_sources(degree: int, exponent: int) -> Array:
     """For each coefficient of an automorphism's result, its place in x followed by -x."""
-    require_automorphism(degree, exponent)
     return np.arange(degree) * pow(exponent, -1, 2 * degree) % (2 * degree)
 
 

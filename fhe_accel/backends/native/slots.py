@@ -9,7 +9,7 @@ from ...kernels import Array, Basis, rns
 from ...kernels.slots import HybridGadget, permutation, without
 from .. import _native
 from .engine import DECLINED, Engine, aligned, is_lazy, require_limbs, rows_of
-from .rings import ntt_table, require_automorphism
+from .rings import ntt_table
 
 
 def _lift(
@@ -56,7 +56,6 @@ def _raisings(degree: int, gadget: HybridGadget) -> list["_native.slots.Lift"]:
 
 class Slots(Engine):
     def permute(self, basis: Basis, x: Array, exponent: int) -> Array:
-        require_automorphism(x.shape[-1], exponent)
         sources = permutation(x.shape[-1], exponent)
         if basis.dtype != np.uint32:
             return rows_of(x, basis.dtype).take(sources, axis=-1)
