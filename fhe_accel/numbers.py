@@ -27,6 +27,11 @@ def integer(name: str, value: Any, low: int | None = None, high: int | None = No
     return number
 
 
+def plain(value: Any) -> Any:
+    """A NumPy scalar as Python's own, and anything else as it is."""
+    return value.item() if isinstance(value, np.generic) else value
+
+
 def is_power_of_two(value: int) -> bool:
     return value > 0 and value & (value - 1) == 0
 

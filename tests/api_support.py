@@ -16,19 +16,19 @@ from pathlib import Path
 import typer
 
 from fhe_accel.cli import app
-from fhe_accel.kernels import Backend
+from fhe_accel.kernels import Backend, Kernel
 
 ROOT = Path(__file__).parent.parent
 SIGNATURES = ROOT / "tests/api/signatures.txt"
 #: Functions make these, so their constructors are not public.
 RESULTS = re.compile(
-    r"(Keys?|Ciphertext|Packed|Program|Database|Run|Report|Result|Plan|Training|Cell)$"
+    r"(Keys?|Ciphertext|Packed|Program|Database|Run|Report|Result|Plan|Training|Cell|psi\.Parameters)$"
 )
 #: Of the unlisted classes that public members give, these kinds and members are not promised.
 OPAQUE = {"KeySet", "Port", "PublicIdentity"}
 INTERNAL = re.compile(r"(cluster|record|extents|fields|of\(|plus|require)")
 OPERATORS = re.compile(
-    "__(call|getitem|len|iter|bool|enter|neg|invert|abs|[lg][te]"
+    "__(call|getitem|len|iter|bool|enter|neg|invert|abs|ne|[lg][te]"
     "|r?(add|sub|mul|truediv|floordiv|mod|pow|matmul|and|or|xor|[lr]shift))__"
 )
 
@@ -64,11 +64,8 @@ def arguments(function):
 
 
 def attributes(owner):
-    """Those that its own constructor sets."""
-    code = getattr(vars(owner).get("__init__"), "__code__", None)
-    if code is None or not Path(code.co_filename).exists():
-        return []
-    nodes = ast.walk(ast.parse(textwrap.dedent(inspect.getsource(code))))
+    """Those that its own methods set."""
+    nodes = ast.walk(ast.parse(textwrap.dedent(inspect.getsource(owner))))
     stores = (n for n in nodes if isinstance(n, ast.Attribute) and isinstance(n.ctx, ast.Store))
     return [node.attr for node in stores if getattr(node.value, "id", "") == "self"]
 
@@ -97,6 +94,8 @@ def describe(name, value):
         yield from (f"{name}.{member}" for member in members(value))
     elif name.endswith(("PRESETS", "SUITES", "ACCELERATORS")):
         yield from (f"{name}[{key}]" for key in value)
+    elif isinstance(value, Kernel):
+        yield f"{name}{arguments(value)[:-1]}, /)"
     else:
         yield name + (arguments(value) if inspect.isfunction(inspect.unwrap(value)) else "")
 

@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Self
 from ..backends.rtl.backend import Rtl
 from ..backends.rtl.device import Memory
 from ..backends.rtl.model import Model
+from ..numbers import plain
 
 
 class Accelerator(ABC):
@@ -24,6 +25,9 @@ class Accelerator(ABC):
     #: Where the paper's fields differ from the defaults, and the tuned ones from the paper's.
     _paper: ClassVar[Mapping[str, Any]]
     _tuned: ClassVar[Mapping[str, Any]]
+
+    def __post_init__(self) -> None:
+        vars(self).update({name: plain(value) for name, value in vars(self).items()})
 
     @classmethod
     def paper(cls, **changes: Any) -> Self:

@@ -38,7 +38,7 @@ class Backend:
         if not callable(method := getattr(self, kernel.name, None)):
             return False
         # A user's kernel may happen to be named like one of our backends' other methods.
-        return kernel.is_built_in or not _is_ours(method)
+        return kernel._is_built_in or not _is_ours(method)
 
     def run(self, kernel: "Kernel[...]", operands: tuple[Any, ...]) -> Array:
         if self.implements(kernel):
@@ -96,8 +96,8 @@ class Kernel(Generic[P]):
         self.function = function
         self.name = function.__name__
         self.is_composite = is_composite
-        self.is_built_in = _is_ours(function)
-        if self.name in KERNELS and KERNELS[self.name].is_built_in and not self.is_built_in:
+        self._is_built_in = _is_ours(function)
+        if self.name in KERNELS and KERNELS[self.name]._is_built_in and not self._is_built_in:
             raise InputError(
                 f"{self.name} is the name of a built-in kernel, which backends would run in place "
                 "of yours. Choose another name."

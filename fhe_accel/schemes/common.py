@@ -181,6 +181,13 @@ class StoredCiphertext(Generic[K]):
     def __bool__(self) -> bool:
         raise InputError("A ciphertext has no truth value. Decrypt it first.")
 
+    def __eq__(self, other: object) -> bool:
+        if other is None:
+            return False
+        raise InputError(f"A {self._KIND} cannot be compared. Decrypt it first.")
+
+    __hash__ = object.__hash__
+
     def _require_same_key(self: Any, other: Any) -> None:
         self.key._require_same(other.key)
 

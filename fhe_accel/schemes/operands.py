@@ -81,7 +81,8 @@ class Indexed:
 
 def stackable(kind: type[C], ciphertexts: Iterable[C]) -> list[C]:
     """The operands of a `stack`: one or more, of one key and shape."""
-    members = list(ciphertexts) if isinstance(ciphertexts, Iterable) else []
+    is_single = isinstance(ciphertexts, Indexed) and not ciphertexts.shape
+    members = list(ciphertexts) if isinstance(ciphertexts, Iterable) and not is_single else []
     if not members or not all(isinstance(member, kind) for member in members):
         raise InputError(f"stack takes one or more {kind._KIND}s.")
     if len(shapes := {member.shape for member in members}) > 1:

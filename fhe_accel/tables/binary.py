@@ -175,9 +175,11 @@ def parquet(content: bytes, name: str) -> list[Grid]:
             rows=file.metadata.num_rows,
             cells=sum(chunk.num_values for chunk, _ in chunks),
         )
-        table = file.read()
-        cells = parquet_cells(table.to_batches(), name)
-        rows = [Row(0, table.column_names), *(Row(n, list(row)) for n, row in enumerate(cells, 1))]
-        if table.num_rows != file.metadata.num_rows:
-            raise ValueError(f"it has {table.num_rows:,} of its {file.metadata.num_rows:,} rows.")
+        # PyArrow 22 and older cannot read nested dictionaries across row groups.
+        groups = map(file.read_row_group, range(file.num_row_groups))
+        cells = parquet_cells([batch for group in groups for batch in group.to_batches()], name)
+        rows = [Row(0, file.schema_arrow.names)]
+        rows += (Row(number, list(row)) for number, row in enumerate(cells, 1))
+        if len(rows) - 1 != file.metadata.num_rows:
+            raise ValueError(f"it has {len(rows) - 1:,} of its {file.metadata.num_rows:,} rows.")
     return [Grid(name, "", partial(_replay, rows), has_schema=True)]

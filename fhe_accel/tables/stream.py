@@ -62,8 +62,9 @@ def _parquet(path: files.PathLike, names: Sequence[str]) -> tuple[Table, Iterato
 
     def cells() -> Iterator[tuple[str, ...]]:
         with binary.reading(str(path), "Parquet file"):
-            for batch in file.iter_batches(BATCH_ROWS):
-                yield from binary.parquet_cells([batch], str(path))
+            for group in range(file.num_row_groups):
+                for batch in file.iter_batches(BATCH_ROWS, row_groups=[group]):
+                    yield from binary.parquet_cells([batch], str(path))
 
     places = column_places(header, names or header, str(path))
     rows = (Row(number, list(row)) for number, row in enumerate(cells(), 1))

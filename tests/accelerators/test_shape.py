@@ -2,6 +2,7 @@
 
 from dataclasses import fields, replace
 
+import numpy as np
 import pytest
 
 import fhe_accel as fa
@@ -27,3 +28,13 @@ def test_a_papers_configuration_takes_changes_and_checks_them():
     assert kind.tuned(window=4) == kind.paper()
     with pytest.raises(fa.ParameterError, match="window"):
         kind.paper(window=0)
+
+
+def test_numpy_integers_serve_as_sizes(tmp_path):
+    poseidon = ACCELERATORS["poseidon"]
+    assert repr(poseidon(lanes=np.int64(8))) == repr(poseidon(lanes=8))
+    first, second = (
+        [path.read_text() for path in lab.emit("modadd", width=width, output=tmp_path)]
+        for width in (np.int64(8), 8)
+    )
+    assert first == second

@@ -1,4 +1,6 @@
+import errno
 import json
+import os
 import stat
 
 import pytest
@@ -149,3 +151,21 @@ def test_bad_input_names_its_cause_and_loses_nothing(nvme, tmp_path, line, cause
     before = everything()
     assert cause in nvme(line, 2)
     assert everything() == before
+
+
+def test_check_goes_on_where_a_read_only_image_cannot_be_mended(cli, tmp_path, monkeypatch):
+    path = tmp_path / "d.img"
+    assert cli("nvme", "format", path).code == 0
+    with path.open("r+b") as file:
+        file.seek(100)
+        file.write(b"!")
+    real = os.open
+
+    def read_only(name, flags, *rest):
+        if name == path and flags & os.O_RDWR:
+            raise OSError(errno.EROFS, "Read-only file system")
+        return real(name, flags, *rest)
+
+    monkeypatch.setattr(os, "open", read_only)
+    result = cli("nvme", "check", path)
+    assert (result.code, "read-only" in result.err, "are whole" in result.err) == (0, True, True)

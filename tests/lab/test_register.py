@@ -77,3 +77,11 @@ def test_a_registered_core_takes_the_name_that_it_is_given(tmp_path):
     assert lab.core("modadd").name == "modadd"
     with pytest.raises(fa.InputError, match="cannot stand in for ntt"):
         lab.register_core("narrow", lab.core("modadd"), role="ntt")
+
+
+def test_a_result_that_the_port_cannot_hold_is_not_cut_to_fit():
+    def too_wide(core, beat, **settings):
+        return {name: word + 256 for name, word in sort(core, beat, **settings).items()}
+
+    with pytest.raises(fa.InputError, match="cannot hold"):
+        lab.verify(lab.register_core("sorter", Sorter, reference=too_wide))

@@ -167,3 +167,14 @@ def test_keys_that_would_not_fit_in_memory_are_refused(lattice, monkeypatch):
     options = {"rotations": [1]} if lattice in (bfv, ckks) else {}
     with pytest.raises(fa.ParameterError, match="this machine has"):
         lattice.keygen(SMALL[lattice], **options)
+
+
+def test_equality_is_encrypted_or_refused(scheme, keys):
+    x = keys.public.encrypt(1)
+    if scheme.__name__.endswith("tfhe"):
+        assert keys.secret.decrypt(x == 1) == 1
+    else:
+        for compare in (lambda: x == x, lambda: x != 1):
+            with pytest.raises(fa.InputError, match="cannot be compared"):
+                compare()
+    assert {x: 1}[x] == 1

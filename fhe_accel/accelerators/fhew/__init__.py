@@ -42,6 +42,7 @@ class Fhew(Accelerator):
     chains: int = 1
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         self._sized(MAX_WIDTH, MAX_DEGREE)
 
     def _sized(self, width: int, degree: int) -> DrivenUnit:

@@ -35,6 +35,7 @@ class NvmeTfhe(Accelerator):
     overlapped: bool = True
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         if not isinstance(self.overlapped, bool):
             raise ParameterError(f"overlapped must be True or False, not {self.overlapped!r}.")
         self._circuit()

@@ -40,6 +40,7 @@ class Poseidon(Accelerator):
     tables: int = 1
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         self._circuit()
 
     def _circuit(self) -> DrivenUnit:

@@ -41,6 +41,7 @@ class Shaper(Accelerator):
     window: int = 4
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         self._circuit()
 
     def _circuit(self, width: int | None = None) -> DrivenUnit:

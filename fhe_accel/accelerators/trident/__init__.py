@@ -50,6 +50,7 @@ class Trident(Accelerator):
     resident: bool = True
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         self._circuit()
 
     def _circuit(self) -> DrivenUnit:

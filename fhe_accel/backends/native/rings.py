@@ -23,7 +23,7 @@ def ntt_table(modulus: int, degree: int) -> _native.Table:
 @lru_cache(maxsize=64)
 def _signed_sources(degree: int, exponent: int) -> Array:
     """For each coefficient of an automorphism's result, its place in x followed by -x."""
-    return np.arange(degree) * pow(exponent, -1, 2 * degree) % (2 * degree)
+    return np.arange(degree) * pow(int(exponent), -1, 2 * degree) % (2 * degree)
 
 
 @lru_cache(maxsize=1024)

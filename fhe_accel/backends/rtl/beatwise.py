@@ -1,6 +1,6 @@
 """The driver of any core that gives one beat of `o` for each beat of `i`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,7 @@ from amaranth.lib import data
 from ...errors import InputError
 from ...hdl.ports import Ports
 from ...kernels import Array
+from ...numbers import plain
 from .device import Device
 from .driven import Driver
 from .unit import users_code
@@ -37,8 +38,17 @@ def _decoded(port: Any, bits: int) -> Any:
 
 
 def _encoded(port: Any, value: Any) -> int:
-    if not isinstance(value, int | np.integer):
-        value = Const.cast(port.shape().const(value)).value
+    """The bits of a result. One that the port cannot hold must not be cut down to fit it."""
+    shape, value = port.shape(), plain(value)
+    if not isinstance(value, int) and not isinstance(shape, ShapeCastable):
+        raise InputError(f"The `reference` must give an integer, not {value!r:.60}.")
+    if isinstance(shape, data.Layout) and isinstance(value, Mapping | Sequence):
+        given = value.items() if isinstance(value, Mapping) else enumerate(value)
+        return sum(_encoded(port[key], part) << shape[key].offset for key, part in given)
+    if not isinstance(value, int):
+        value = Const.cast(shape.const(value)).value
+    elif Const(value, bare := Shape.cast(shape)).value != value:
+        raise InputError(f"The `reference` gave {value}, which `o` cannot hold in {bare!r}.")
     return int(value) % (1 << len(Value.cast(port)))
 
 

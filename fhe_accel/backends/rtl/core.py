@@ -15,6 +15,7 @@ from typing import Any, Self
 from ...errors import InputError, ParameterError
 from ...hdl.ports import Flat, Ports
 from ...hdl.rules import RuleError
+from ...numbers import plain
 from .design import Design, identifier
 from .roles import Role, role_named
 from .unit import Circuit, Conventions, Timing, Unit, users_code
@@ -63,7 +64,7 @@ class Core(ABC):
             raise ParameterError(
                 f"{self.name} has no parameter {unknown[0]!r}. Its parameters are: {known}."
             )
-        return {**self.parameters, **parameters}
+        return {**self.parameters, **{name: plain(value) for name, value in parameters.items()}}
 
     @abstractmethod
     def _make_unit(self, parameters: dict[str, Any]) -> Unit: ...

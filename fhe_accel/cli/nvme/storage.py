@@ -133,8 +133,14 @@ def check(path: DrivePath) -> None:
     from ...protocols import nvme
 
     with nvme.BlobStore(path) as store:
-        if store.repair():
-            say("A copy of the header, checksums or directory was spoilt or behind, and is mended.")
+        spoilt = "A copy of the header, checksums or directory was spoilt or behind"
+        try:
+            if store.repair():
+                say(f"{spoilt}, and is mended.")
+        except nvme.DriveError as error:
+            if error.status != nvme.Status.NAMESPACE_IS_WRITE_PROTECTED:
+                raise
+            say(f"{spoilt}. The other serves, and the image is read-only, so it stays so.")
         blobs, damaged = list(store), 0
         for blob in blobs:
             try:

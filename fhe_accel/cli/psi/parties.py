@@ -205,6 +205,7 @@ def query(
 ) -> None:
     """Ask a server, and print the rows that its database has too, with their labels."""
     from ...protocols.psi import service
+    from ...protocols.psi.service.database import require_order
     from ...tables.stream import read_table
 
     check_destinations(
@@ -221,6 +222,7 @@ def query(
             connect, authority=ca, certificate=certificate, key=key, token=token[0], timeout=timeout
         ) as client:
             client._keying.require_same(len(table.key_columns), ignore_case, str(receiver))
+            require_order(client._columns, column or (), str(receiver))
             if client._keying.ignore_case and not ignore_case:
                 notes.append("The database's keys match in any case, so these do too.")
                 keys = table.keys(ignore_case=True)

@@ -1,6 +1,6 @@
 """Key columns and the sender's labels, from the cells of a table."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from ...errors import InputError
 from ...tables.cells import Unreliable
@@ -9,7 +9,7 @@ from ...tables.table import Table, column_places
 
 def column_names(column: str | Sequence[str] | None) -> list[str]:
     """The option `column`, which is one name or several."""
-    listed = column if isinstance(column, list | tuple) else [column]
+    listed = column if isinstance(column, Iterable) and not isinstance(column, str) else [column]
     return [str(name) for name in listed if name is not None]
 
 

@@ -156,7 +156,7 @@ class Ciphertext(StoredCiphertext["PublicKey"], Indexed):
 
     __rmatmul__ = premultiply
 
-    def sum(self, *, axis: int | None = None) -> Self:
+    def sum(self, axis: int | None = None) -> Self:
         """Of all the values, or along an `axis`."""
         places = self._terms(axis)
         count, *shape = places.shape

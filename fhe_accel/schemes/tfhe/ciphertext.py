@@ -204,7 +204,7 @@ class Ciphertext(StoredCiphertext["PublicKey"], Indexed):
             return self.lookup(lambda value: value % modulus)
         return self._result(digits.reduced(self._number, modulus.bit_length() - 1), self)
 
-    def sum(self, *, axis: int | None = None) -> Ciphertext:
+    def sum(self, axis: int | None = None) -> Ciphertext:
         """Of all the values, or along an `axis`. Adding before any carry saves most lookups."""
         places = self._terms(axis)
         count = len(places)

@@ -38,6 +38,7 @@ from .database import (
     bundle_to_bytes,
     entries_from_bytes,
     entries_to_bytes,
+    require_order,
 )
 from .draft import Draft
 
@@ -321,6 +322,7 @@ def update(
     Database.open(database)
     with Workers(threads, scheduler) as workers, Draft.claim(database) as draft:
         base, surveys = Database.open(database), {}
+        require_order(base.columns, column_names(column), "the update")
         if label is not None and base._keying.label is None:
             raise InputError(f"{database} has no labels. `psi prepare --label` makes one that has.")
         for kind, path in (("remove", remove), ("add", add)):

@@ -21,7 +21,7 @@ from ..parameters import Parameters
 from ..receiver import Receiver
 from ..report import Exchange, Result, distinct_keys
 from . import wire
-from .database import Keying
+from .database import Keying, require_order
 
 #: What a server may ask of this side: the rows of all tables, and the bytes of one message.
 _MOST_ROWS, _MOST_BYTES = 1 << 27, 1 << 30
@@ -87,6 +87,7 @@ class Client:
             self._offer = welcome.get_bytes("offer")
             self.parameters = p = Parameters.from_bytes(self._offer)
             self._keying = Keying.read(welcome)
+            self._columns = [str(name) for name in welcome.field("columns", list)]
             #: The items that this client may still ask about.
             self.items_left = welcome.field("items_left", int)
             self._ahead = welcome.integer("ahead", 1, _MOST_AHEAD)
@@ -103,6 +104,7 @@ class Client:
         """Ask about a list, array or data frame, as `psi.intersect` does. Labels come as text."""
         collection = Collection(items, column_names(column), "The receiver")
         self._keying.require_same(collection.width, False, "the receiver")
+        require_order(self._columns, column_names(column), "the receiver")
         result = self._match_keys(collection.keys(self._keying.ignore_case))
         return result._in_terms_of(collection, label_text)
 

@@ -1,6 +1,7 @@
 """The sender's database: a folder of files that never change, and one manifest that lists them."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple, Self
@@ -97,6 +98,16 @@ class Keying:
                 "The database's keys keep their case, so case cannot be ignored. The sender would "
                 "have to prepare it with --ignore-case."
             )
+
+
+def require_order(theirs: Sequence[str], ours: Sequence[str], source: str) -> None:
+    """The two sides may name their key columns differently, but not the same in another order."""
+    first, second = ([name.strip().casefold() for name in names] for names in (theirs, ours))
+    if first != second and sorted(first) == sorted(second):
+        raise InputError(
+            f"The database's key columns are {list(theirs)}, and those of {source} {list(ours)}. "
+            "Give them in the same order."
+        )
 
 
 def entries_to_bytes(entries: Entries) -> bytes:

@@ -186,6 +186,7 @@ class Server:
             with _accounting():
                 p, left = database.parameters, self._ledger.left(name)
             welcome = Writer(wire.WELCOME, items_left=left, ahead=self._workers.ahead)
+            welcome.fields["columns"] = list(database.columns)
             connection.send(
                 database._keying.write(welcome).put_bytes("offer", p.to_bytes()).to_bytes()
             )
