@@ -16,7 +16,7 @@ from .product import Product
 
 def conversion_latency(width: int, terms: int) -> int:
     """The latency of `BaseConversion`, also at sizes that it cannot be built at."""
-    return Product(width, 2 * width).latency + _levels(terms) + Barrett(width).reduction_latency + 1
+    return Product(width, 2 * width).latency + _levels(terms) + Barrett(width).shifted_latency + 1
 
 
 def _levels(terms: int) -> int:
@@ -60,7 +60,7 @@ class BaseConversion(Lanes):
                 bound = divisor.shift_left(self.width)
                 total = add_mod(lane, name, first, second[0], bound) if second else first
                 sums.append(register(lane, name, total))
-        remainder = self._reducer.reduce(lane, self, sums[0])
+        remainder = self._reducer.reduce_shifted(lane, self, sums[0])
         addend = register(lane, "addend", addend, cycles=self.latency - 1)
         result = Signal(self.width, name=f"result{number}")
         total = add_mod(lane, "result", remainder, addend, self.modulus)

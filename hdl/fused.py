@@ -11,32 +11,16 @@ from amaranth.lib.wiring import In, Out
 
 from . import rules
 from .arithmetic import MAX_WIDTH
+from .barrett import Barrett
 from .fused_block import FusedBlock
 from .pipeline import lane_ram, register, select, valid_after, wire
+from .switches import exchanged, registered, skewed
 
-_READ_STAGES, _WRITE_STAGES = 4, 2
+MOST_FUSION = 4
 
 
 def _log2(value: int) -> int:
     return value.bit_length() - 1
-
-
-def _skewed(m: Module, name: str, words: Sequence[Value], skew: Value) -> list[Value]:
-    """Word w of the result is word w ^ skew. Each two bits of `skew` take one LUT a bit."""
-
-    def chosen(place: int, levels: Sequence[int]) -> Value:
-        if not levels:
-            return words[place]
-        level, *rest = levels
-        return Mux(skew[level], chosen(place ^ 1 << level, rest), chosen(place, rest))
-
-    for low in range(0, len(skew), 2):
-        levels = range(low, min(low + 2, len(skew)))
-        # Neighbours take the two bits in opposite orders. Otherwise they would share their inner
-        # multiplexers, and synthesis would give each of those a LUT.
-        orders = (levels[:: (-1) ** (place >> low & 3).bit_count()] for place in range(len(words)))
-        words = [wire(m, f"{name}{low}_{n}", chosen(n, order)) for n, order in enumerate(orders)]
-    return list(words)
 
 
 class FusedNtt(wiring.Component):
@@ -78,12 +62,12 @@ class FusedNtt(wiring.Component):
         twist: bool = False,
     ) -> None:
         self.tables = rules.in_range("tables", tables, 1, 2)
-        self.fusion = rules.in_range("fusion", fusion, 1, 4)
+        self.fusion = rules.in_range("fusion", fusion, 1, MOST_FUSION)
         self.degree = rules.power_of_two("degree", degree, 1 << fusion, 1 << 17)
         self.width = rules.in_range("width", width, (2 * degree).bit_length(), MAX_WIDTH)
         self.blocks = rules.power_of_two("blocks", blocks, 1, min(degree, 512) >> fusion)
-        self._block = FusedBlock(fusion, width)
         self.lanes = blocks << fusion
+        self._block = FusedBlock(fusion, self._reducer())
         self._bits, self._lane_bits = _log2(degree), _log2(self.lanes)
         self._starts = list(range(0, self._bits, fusion))
         #: The index bit of the twisting phase. Without one, it is above every index.
@@ -98,7 +82,10 @@ class FusedNtt(wiring.Component):
         self.is_working = Signal()
         #: The distinct amounts by which the phases turn the bits of a word's place.
         self._turns = sorted({x % self._lane_bits for x in self._starts})
-        self._depth = _READ_STAGES + self._block.latency + _WRITE_STAGES
+        #: The bits of a bank's number that depend on the step. A stage switches two of them.
+        self._skew_bits = min(self._lane_bits, self._bits - self._lane_bits)
+        self._read_stages = 4 + self._skew_bits // 2
+        self._depth = self._read_stages + self._block.latency + 1 + self._skew_bits // 2
         #: The beats of `twiddles` in one row of the table.
         self._row_beats = -(-len(self._block.entries) >> fusion)
         self.latency, self.interval, self.busy = self.timing()
@@ -110,6 +97,9 @@ class FusedNtt(wiring.Component):
         sizes |= dict.fromkeys(self._choices, In(1))
         ports = {"inverse": In(1), "twiddles": In(row), "i": In(row), "o": Out(row)}
         super().__init__({**self._block.reducer.members, **sizes, **ports})
+
+    def _reducer(self) -> Barrett:
+        return Barrett(self.width)
 
     def _phases(self, degree: int | None, size: int | None) -> tuple[int, int, list[int]]:
         """log2 of both sizes, and the lowest index bit that each phase's rows span."""
@@ -263,8 +253,12 @@ class FusedNtt(wiring.Component):
         return Cat(log_words > bit for bit in range(self._lane_bits, self._bits))
 
     def _fold(self, index: Value) -> Value:
-        """The bank of an index."""
-        return Cat(index[place :: self._lane_bits].xor() for place in range(self._lane_bits))
+        """The bank of a step's or a row's first index."""
+        return Cat(index[place :: self._lane_bits].xor() for place in range(self._skew_bits))
+
+    def _banked(self, m: Module, name: str, words: Sequence[Value], skew: Value) -> list[Value]:
+        """A row of `i` in the banks' order, or one of the banks in `o`'s."""
+        return skewed(m, name, words, skew)
 
     def _load(
         self, m: Module, writes: list[Any], loaded: Signal, last_row: Value, has_room: Value
@@ -272,7 +266,7 @@ class FusedNtt(wiring.Component):
         row = Signal(len(last_row), name="load_row")
         m.d.comb += self.i.ready.eq(has_room)
         beat = wire(m, "load_beat", self.i.valid & self.i.ready)
-        words = _skewed(m, "load", list(self.i.payload), wire(m, "load_skew", self._fold(row)))
+        words = self._banked(m, "load", list(self.i.payload), wire(m, "load_skew", self._fold(row)))
         for side, ports in enumerate(writes):
             enable = wire(m, f"load{side}", beat & (loaded[0] == side))
             for port, word in zip(ports, words, strict=True):
@@ -284,7 +278,7 @@ class FusedNtt(wiring.Component):
         self, m: Module, reads: list[Any], unloaded: Signal, last_row: Value, has_result: Value
     ) -> None:
         row, last = Signal(len(last_row), name="unload_row"), Signal(name="unload_last")
-        skew = Signal(self._lane_bits, name="unload_skew")
+        skew = Signal(self._skew_bits, name="unload_skew")
         # The banks' read registers hold the beat, so a buffer is kept until its last beat is taken.
         advance = wire(m, "unload_advance", self.o.ready | ~self.o.valid)
         fetch = wire(m, "unload_fetch", has_result & ~last)
@@ -294,7 +288,7 @@ class FusedNtt(wiring.Component):
             wire(m, f"unloaded{bank}", Mux(unloaded[0], second.data, first.data))
             for bank, (first, second) in enumerate(zip(*reads, strict=True))
         ]
-        m.d.comb += self.o.payload.eq(Cat(_skewed(m, "unload", words, skew)))
+        m.d.comb += self.o.payload.eq(Cat(self._banked(m, "unload", words, skew)))
         with m.If(advance):
             m.d.sync += [self.o.valid.eq(fetch), skew.eq(self._fold(row))]
             m.d.sync += [last.eq(fetch & (row == last_row)), unloaded.eq(unloaded + last)]
@@ -381,7 +375,9 @@ class FusedNtt(wiring.Component):
         def spread(lane: Value) -> Value:
             return Cat(lane[place % lane_bits] for place in range(size))
 
-        first = wire(m, name, step.upper | step.window & spread(step.skew))
+        first = wire(
+            m, name, step.upper | step.window & spread(Cat(step.skew, Const(0, lane_bits)))
+        )
         return [first ^ step.window & spread(Const(bank, lane_bits)) for bank in range(self.lanes)]
 
     def _rotated(
@@ -413,10 +409,7 @@ class FusedNtt(wiring.Component):
                 with m.If(is_last):
                     m.d.sync += has_filled.eq(~fills_twist & (self.log_degree > self._twist))
         words: list[list[Value]] = [[] for _ in range(self.blocks)]
-        shifted = [
-            wire(m, f"shifted{lane}", (word << self.shift)[: self.width])
-            for lane, word in enumerate(self.twiddles.payload)
-        ]
+        arriving = list(self.twiddles.payload)
         filled: Value = row
         if self.tables > 1:
             address, filled = Cat(self.read_table, address), Cat(self.filled_table, row)
@@ -430,7 +423,7 @@ class FusedNtt(wiring.Component):
             write, read = table.write_port(), table.read_port()
             m.d.comb += write.addr.eq(Cat(filled, fills_twist) if is_shared else filled)
             m.d.comb += write.en.eq(self.twiddles.valid & (part == beat))
-            m.d.comb += write.data.eq(Cat(shifted[port :: self._block.radix]))
+            m.d.comb += write.data.eq(Cat(arriving[port :: self._block.radix]))
             m.d.comb += read.addr.eq(Cat(address, twists) if is_shared else address)
             for block, twiddles in enumerate(words):
                 word = read.data.word_select(block, self.width)
@@ -459,27 +452,36 @@ class FusedNtt(wiring.Component):
             with m.If(reading & (at[1].buffer == side)):
                 for port, address in zip(ports, addresses, strict=True):
                     m.d.comb += [port.addr.eq(address), port.en.eq(1)]
-        words = [
-            wire(m, f"fetched{bank}", Mux(at[2].buffer, second.data, first.data))
-            for bank, (first, second) in enumerate(zip(*reads, strict=True))
-        ]
-        words = _skewed(m, "gather", words, at[2].skew)
-        words = [register(m, f"gathered{lane}", word) for lane, word in enumerate(words)]
-        words = self._rotated(m, "operand", words, at[3].rotation, 1)
+        # The first layer of switches chooses the buffer, which stands above the bank's number.
+        words = [port.data for side in reads for port in side]
+        layers = [self._lane_bits, *range(self._skew_bits)]
+        for stage in range(2, self._read_stages - 1):
+            known = {**dict(enumerate(at[stage].skew)), self._lane_bits: at[stage].buffer}
+            swaps = {bit: known[bit] for bit in layers[2 * stage - 4 :][:2]}
+            words = registered(m, f"gathered{stage}", exchanged(words, swaps)[: self.lanes])
+        words = self._rotated(m, "operand", words, at[self._read_stages - 1].rotation, 1)
 
-        due = at[_READ_STAGES + self._block.twiddle_delay - 2]
+        due = at[self._read_stages + self._block.twiddle_delay - 2]
         twiddles = self._twiddles(m, due.table_row, due.twists)
         results, radix = [], self._block.radix
         for number in range(self.blocks):
             m.submodules[f"block{number}"] = unit = Module()
             operands = words[number * radix : (number + 1) * radix]
             results += self._block.build(
-                unit, self, operands, twiddles[number], at[_READ_STAGES].active
+                unit, self, operands, twiddles[number], at[self._read_stages].active
             )
 
-        results = self._rotated(m, "result", results, at[self._depth - 2].rotation, -1)
-        results = _skewed(m, "scatter", results, at[self._depth - 1].skew)
-        results = [register(m, f"scattered{bank}", word) for bank, word in enumerate(results)]
+        first = self._read_stages + self._block.latency
+        results = self._rotated(m, "result", results, at[first].rotation, -1)
+        for low, stage in zip(
+            range(0, self._skew_bits, 2), range(first + 1, self._depth + 1), strict=False
+        ):
+            swaps = dict(enumerate(at[stage].skew[low : low + 2], low))
+            # An odd layer shares the LUT that chooses between this word and one being loaded.
+            results = [
+                (register if stage < self._depth else wire)(m, f"scattered{low}_{bank}", word)
+                for bank, word in enumerate(exchanged(results, swaps))
+            ]
         writing, step = valid_after(m, "writing", reading, self._depth - 1), at[self._depth]
         addresses = self._addresses(m, "to", step)
         for side, ports in enumerate(writes):

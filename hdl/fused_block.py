@@ -29,9 +29,9 @@ class FusedBlock:
     direction, and before them in the inverse. For k = 3 that is 22 products in place of 64.
     """
 
-    def __init__(self, fusion: int, width: int) -> None:
-        self.fusion, self.width, self.radix = fusion, width, 1 << fusion
-        self.reducer, self._product = Barrett(width), Product(width, 2 * width)
+    def __init__(self, fusion: int, reducer: Barrett) -> None:
+        self.fusion, self.width, self.radix = fusion, reducer.width, 1 << fusion
+        self.reducer, self._product = reducer, Product(self.width, 2 * self.width)
         #: The (result port, operand port) of each twiddle.
         self.entries = [
             (result, operand)
@@ -43,7 +43,8 @@ class FusedBlock:
         #: The cycles from the operands to where the twiddles are needed, and to the results.
         self.twiddle_delay = fusion
         self._join_delay = fusion + self._product.latency + self._sum_stages
-        self.latency = self._join_delay + 2 * fusion + self.reducer.reduction_latency
+        narrowing = max(fusion - reducer.headroom, 1)
+        self.latency = self._join_delay + fusion + narrowing + reducer.reduction_latency
 
     def _pairs(self, bit: int) -> list[tuple[int, int]]:
         return [(port, port | 1 << bit) for port in range(0, self.radix, 2 << bit)]
@@ -51,15 +52,14 @@ class FusedBlock:
     def build(
         self, m: Module, core: Any, words: Sequence[Value], twiddles: Sequence[Value], active: Value
     ) -> list[Value]:
-        """`active` has a bit for each stage that is not skipped. Twiddles come shifted, as the
-        reducer's divisor is. `core` has `inverse` and the modulus's settings."""
-        divisor = self.reducer.divisor(m, core)
+        """`active` has a bit for each stage that is not skipped. `core` has `inverse` and the
+        modulus's settings."""
         sums = self._multiply(m, self._split(m, core, list(words), active), twiddles)
         later = register(m, "active", active, cycles=self._join_delay - 1)
         results = []
         for port, total in enumerate(self._join(m, core, sums, later)):
             m.submodules[f"reducer{port}"] = unit = Module()
-            results.append(self.reducer.reduce(unit, core, self._narrow(unit, total, divisor)))
+            results.append(self.reducer.reduce(unit, core, self._narrow(unit, total, core.modulus)))
         return results
 
     def _split(self, m: Module, core: Any, words: list[Value], active: Value) -> list[Value]:
@@ -87,7 +87,7 @@ class FusedBlock:
         return [terms[0] for terms in rows]
 
     def _join(self, m: Module, core: Any, sums: list[Value], active: Value) -> list[Value]:
-        """Results are signed, and smaller than 2^fusion 2^width times the divisor.
+        """Results are signed, and smaller than 2^fusion 2^width times the modulus.
 
         `active` comes a cycle early, and so do any `sums` of several products.
         """
@@ -108,13 +108,14 @@ class FusedBlock:
                 sums[high] = wire(m, f"{name}_difference", add_or_subtract(gated, b, is_on))
         return [register(m, f"joined{port}", x) for port, x in enumerate(sums)]
 
-    def _narrow(self, m: Module, total: Value, divisor: Value) -> Value:
-        """Bring the high word below the divisor, as non-restoring division does."""
-        high = total[self.width :]
-        for bit in reversed(range(self.fusion)):
-            upper = add_or_subtract(high[bit:-1], divisor, ~high[-1])
+    def _narrow(self, m: Module, total: Value, modulus: Value) -> Value:
+        """Bring the sum into the reducer's range, as non-restoring division does."""
+        high, spare = total[self.width :], self.reducer.headroom
+        steps = range(self.fusion - 1, spare - 1, -1)
+        for bit in steps:
+            upper = add_or_subtract(high[bit:-1], modulus, ~high[-1])
             high = wire(m, f"nearer{bit}", Cat(high[:bit], upper))
-            if not bit:
-                high = add_or_subtract(high[:-1], Mux(high[-1], divisor, 0), 0)
-            high = register(m, f"high{bit}", high)
-        return Cat(register(m, "total_low", total[: self.width], cycles=self.fusion), high)
+            high = register(m, f"high{bit}", high, cycles=bit > spare)
+        upper = add_or_subtract(high[spare:-1], Mux(high[-1], modulus, 0), 0)
+        low = register(m, "total_low", total[: self.width], cycles=max(len(steps), 1))
+        return Cat(low, register(m, "total_high", Cat(high[:spare], upper)))

@@ -9,7 +9,7 @@ from amaranth.lib.memory import Memory
 LOGIC_DEPTH = 6
 #: Marks a memory whose initial content does not matter. Large initialisers slow every tool.
 UNINITIALISED = "uninitialised"
-_LUT_RAM_DEPTH = 64
+_LUT_RAM_DEPTH = 32
 
 
 def ram(bits: int, depth: int, style: str | None = None) -> Memory:

@@ -14,9 +14,8 @@ from amaranth.lib.wiring import In, Out
 
 from .. import rules
 from ..arithmetic import MAX_WIDTH
-from ..pipeline import lane_ram, register, select, valid_after, wire
-
-_SWITCHES_A_STAGE = 3
+from ..pipeline import add_or_subtract, lane_ram, register, select, valid_after, wire
+from ..switches import mirrored, routed, routing_latency
 
 
 def _negated(word: Value, modulus: Value) -> Value:
@@ -86,7 +85,7 @@ class _Automorphism(wiring.Component):
 
 
 class HfAuto(_Automorphism):
-    """The automorphism at one row a cycle: 2 R + 8 cycles at 512 lanes.
+    """The automorphism at one row a cycle: 2 R + 10 cycles at 512 lanes.
 
     With v_j = floor(j g / C), word (i, j) is negated if (i g + v_j) mod 2R is R or more, a step
     that the paper's stages omit. Each column has its own bank, so writing the word at address
@@ -99,13 +98,13 @@ class HfAuto(_Automorphism):
     _WRITE_STAGES = 3
 
     @staticmethod
-    def _read_stages(lanes: int) -> int:
-        return 2 + max(0, lanes.bit_length() - 2) // _SWITCHES_A_STAGE
+    def _routing_latency(lanes: int) -> int:
+        return routing_latency(lanes)
 
     @classmethod
     def cycles_at(cls, degree: int, lanes: int) -> int:
         """`cycles`, also at sizes that it cannot be built at."""
-        return 2 * -(-degree // lanes) + cls._WRITE_STAGES + cls._read_stages(lanes) + 1
+        return 2 * -(-degree // lanes) + cls._WRITE_STAGES + cls._routing_latency(lanes) + 1
 
     def cycles(self, degree: int) -> int:
         return self.cycles_at(degree, self.lanes)
@@ -139,17 +138,20 @@ class HfAuto(_Automorphism):
             m.d.sync += times_row.eq(Mux(row == last, 0, times_row + self.exponent))
         start = register(m, "start", times_row)
         place = self._place_of_value(m, row)
-        taken, reads = register(m, "taken", self.i.payload.as_value()), []
-        sign = register(m, "sign", Mux(self.transformed, 0, last + 1))
-        for j, multiple in enumerate(multiples):
-            target = register(m, f"target{j}", start + multiple[self._lane_bits :])
-            word = register(m, f"held{j}", taken.word_select(j, self.width))
-            is_nonzero = register(m, f"nonzero{j}", taken.word_select(j, self.width).any())
-            is_negated = (target & sign).any() & is_nonzero
+        taken = [register(m, f"taken{j}", word) for j, word in enumerate(self.i.payload)]
+        held = [register(m, f"held{j}", word, cycles=2) for j, word in enumerate(taken)]
+        sign, reads = register(m, "sign", Mux(self.transformed, 0, last + 1)), []
+        # In NTT form, the columns are in bit-reversed order.
+        for j, word in enumerate(mirrored(held, self.transformed)):
+            target = register(m, f"target{j}", start + multiples[j][self._lane_bits :])
+            is_nonzero = register(m, f"nonzero{j}", taken[j].any())
+            negates = wire(m, f"negates{j}", (target & sign).any() & is_nonzero)
+            # A register's reset clears this copy, so that the subtraction takes one LUT a bit.
+            modulus = register(m, f"modulus{j}", Mux(negates, self.modulus, 0))
+            word = add_or_subtract(modulus, word, register(m, f"is_negated{j}", negates))
             address = Mux(self.transformed, place[: self._row_bits][::-1], target & last)
             write, read = self._memory(m, f"column{j}", self.width)
-            word = Mux(is_negated, (self.modulus - word)[: self.width], word)
-            m.d.comb += [write.en.eq(writing), write.data.eq(register(m, f"word{j}", word))]
+            m.d.comb += [write.en.eq(writing), write.data.eq(word)]
             m.d.comb += write.addr.eq(register(m, f"address{j}", address[: self._row_bits]))
             reads.append(read)
         write, offsets = self._memory(m, "offsets", self._lane_bits)
@@ -169,35 +171,23 @@ class HfAuto(_Automorphism):
             m.d.sync += read_row.eq((read_row + 1) & last)
         network = Module()
         m.submodules.network = EnableInserter(advance)(network)
-        stages = self._read_stages(self.lanes) + 1
+        stages = self._routing_latency(self.lanes) + 1
         m.d.comb += self.o.valid.eq(valid_after(network, "valid", reading, stages))
+        # As g is odd, j g + offset differs from j in bit s if (j mod 2^s) g + offset has that bit.
         offset = wire(m, "row_offset", Mux(self.transformed, offsets.data, 0))
-        targets = [(multiple + offset)[: self._lane_bits] for multiple in multiples]
-        words = self._routed(network, self._reversed([read.data for read in reads]), targets)
-        m.d.comb += self.o.payload.eq(Cat(self._reversed(words)))
+        targets = [
+            wire(m, f"column_target{j}", (multiple + offset)[: self._lane_bits])
+            for j, multiple in enumerate(multiples[: self.lanes // 2])
+        ]
+        swaps = [
+            wire(m, f"swaps{bit}", Cat(target[bit] for target in targets[: 1 << bit]))
+            for bit in range(self._lane_bits)
+        ]
+        m.d.comb += self.o.payload.eq(Cat(self._routed(network, [x.data for x in reads], swaps)))
         return m
 
-    def _reversed(self, words: Sequence[Value]) -> list[Value]:
-        """In NTT form, the columns are in bit-reversed order."""
-        mirror = [int(f"{j:0{self._lane_bits}b}"[::-1], 2) for j in range(self.lanes)]
-        return [Mux(self.transformed, words[k], words[j]) for j, k in enumerate(mirror)]
-
-    def _routed(self, m: Module, words: list[Value], targets: list[Value]) -> list[Value]:
-        """Layer s sets bit s of each word's column. As g is odd, a pair differs in that bit."""
-        items = [
-            register(m, f"item{j}", Cat(pair))
-            for j, pair in enumerate(zip(targets, words, strict=True))
-        ]
-        for layer in range(self._lane_bits):
-            bit = 1 << layer
-            is_cut = (layer + 1) % _SWITCHES_A_STAGE == 0 or layer + 1 == self._lane_bits
-            items = [
-                (register if is_cut else wire)(
-                    m, f"layer{layer}_{j}", Mux(items[j & ~bit][0], items[j ^ bit][1:], item[1:])
-                )
-                for j, item in enumerate(items)
-            ]
-        return items
+    def _routed(self, m: Module, words: Sequence[Value], swaps: Sequence[Value]) -> list[Value]:
+        return routed(m, words, swaps, self.transformed)
 
 
 class Auto(_Automorphism):

@@ -9,6 +9,8 @@ import enum
 
 from amaranth.lib import data
 
+from ..fused import MOST_FUSION
+
 WIDTH = 32
 PAGE = 512
 MOST_SLOTS = 64
@@ -52,9 +54,9 @@ INSTRUCTION = data.StructLayout(
         "offset": WIDTH,
         "modulus": WIDTH,
         "shift": range(WIDTH),
-        "reciprocal": WIDTH,
+        "reciprocal": WIDTH + MOST_FUSION,
         # Whether a transform ends once it has begun, and leaves its result to COLLECT. At most two
-        # may wait for that, and no MULTIPLY may run while one does.
+        # may wait for that, and while one does, no MULTIPLY may run, nor a transform without this.
         "defers": 1,
     }
 )

@@ -10,12 +10,14 @@ from amaranth.lib.wiring import In, Out
 
 from .. import rules
 from ..arithmetic import ModAdd
-from ..fused import FusedNtt
+from ..fused import MOST_FUSION
 from ..memory import Axi, Movers
-from ..operators import BorrowedReducer, Mm, Sbt
+from ..operators import Mm, Sbt
 from ..pipeline import Countdown, register, valid_after, wire
-from .automorphism import Auto, HfAuto
+from ..switches import routing_latency
+from .automorphism import Auto
 from .isa import COMMAND, INSTRUCTION, INSTRUCTION_BITS, MOST_SLOTS, PAGE, WIDTH, Op
+from .router import BankedNtt, UnroutedHfAuto, route
 from .scratchpad import BANKS, Access, Scratchpad
 
 #: From a row's turn to its words at an operator: b and c are read first, and a one cycle later.
@@ -80,12 +82,14 @@ class Poseidon(wiring.Component):
         tables: int = 1,
         twist: bool = False,
     ) -> None:
-        rules.in_range("fusion", fusion, 1, 4)
+        rules.in_range("fusion", fusion, 1, MOST_FUSION)
         self.lanes = rules.power_of_two("lanes", lanes, 1 << fusion, 512)
         self.degree = rules.power_of_two("degree", degree, 2 * lanes, 1 << 17)
         self.slots = rules.in_range("scratchpad_limbs", scratchpad_limbs, 4, MOST_SLOTS)
-        self.ma, self.mm, self.sbt = (unit(width=WIDTH, lanes=lanes) for unit in (ModAdd, Mm, Sbt))
-        self.ntt = FusedNtt(
+        self.ma = ModAdd(width=WIDTH, lanes=lanes)
+        self.mm = Mm(width=WIDTH, lanes=lanes, shifted=False)
+        self.sbt = Sbt(width=WIDTH, lanes=lanes, shifted=False, headroom=fusion)
+        self.ntt = BankedNtt(
             degree=degree,
             width=WIDTH,
             fusion=fusion,
@@ -93,8 +97,7 @@ class Poseidon(wiring.Component):
             tables=tables,
             twist=twist,
         )
-        self._borrowed = BorrowedReducer(self.ntt)
-        kind = HfAuto if rules.flag("hfauto", hfauto) else Auto
+        kind = UnroutedHfAuto if rules.flag("hfauto", hfauto) else Auto
         self.auto = kind(degree=degree, width=WIDTH, lanes=lanes)
         # The streams start at these cycles, which keep them in different banks of the scratchpad:
         # 0 for b or a sum's c, 1 for a, 3 modulo 4 for a product's c or a sum's result, and
@@ -102,6 +105,8 @@ class Poseidon(wiring.Component):
         #: From MM's operands to MA's, and from those to its result.
         self.product_stages = (self.mm.latency + self.sbt.latency) | BANKS - 1
         self.sum_stages = self.ma.latency + 1
+        #: Through the switches, into the NTT and out of it or the automorphism.
+        self.routing_stages = routing_latency(lanes)
         self.row_bits = WIDTH * lanes
         self.instruction_beats = -(-INSTRUCTION_BITS // self.row_bits)
         self.patience = PAGE * max(self.auto.cycles(degree), 2 * self.ntt.latency)
@@ -112,6 +117,10 @@ class Poseidon(wiring.Component):
                 "memory": Out(Axi(self.row_bits, buffered=False)),
             }
         )
+
+    def automorphism_cycles(self, degree: int) -> int:
+        """From a limb's first row in to its last row out of the switches, both included."""
+        return self.auto.cycles(degree) + self.routing_stages
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
@@ -209,7 +218,6 @@ class Poseidon(wiring.Component):
         m.d.comb += pad.load.enable.eq(arrives & engine.does(Op.LOAD))
         m.d.comb += self.ntt.twiddles.payload.eq(movers.read_data.payload)
         m.d.comb += self.ntt.twiddles.valid.eq(arrives & engine.does(Op.TWIDDLES))
-        m.d.comb += self.ntt.shift.eq(now.shift)
         if self.ntt.tables > 1:
             m.d.comb += self.ntt.filled_table.eq(now.result)
 
@@ -285,9 +293,14 @@ class Poseidon(wiring.Component):
         m.d.comb += ntt.log_size.eq(command.log_degree)
         if ntt.tables > 1:
             m.d.comb += ntt.read_table.eq(held.factor)
-        for unit, is_chosen, own in ((ntt, transforms, held), (auto, maps, now)):
+        for unit, own in ((ntt, held), (auto, now)):
             m.d.comb += [unit.log_degree.eq(command.log_degree), unit.modulus.eq(own.modulus)]
-            m.d.comb += [unit.i.payload.eq(a), unit.i.valid.eq(is_valid & is_chosen)]
+        enters = valid_after(m, "enters", is_reading & transforms, READ_STAGES)
+        m.submodules.router = router = Module()
+        moved, routing = route(router, ntt, auto, a, enters, maps, last), self.routing_stages
+        m.d.comb += [auto.i.payload.eq(a), auto.i.valid.eq(is_valid & maps)]
+        m.d.comb += ntt.i.payload.eq(moved)
+        m.d.comb += ntt.i.valid.eq(valid_after(m, "entered", enters, routing))
         collects, taken = Signal(), Signal.like(turn)
         m.d.comb += [auto.o.ready.eq(1), ntt.o.ready.eq(collects)]
         takes = wire(m, "takes", collects & ntt.o.valid)
@@ -298,11 +311,13 @@ class Poseidon(wiring.Component):
             m.d.sync += [collects.eq(taken != last), taken.eq(taken + 1)]
 
         total = register(m, "total", self.ma.o.payload.as_value())
-        result = Mux(collects, ntt.o.payload, Mux(maps, auto.o.payload, total))
+        is_moved = valid_after(m, "is_moved", takes | auto.o.valid, routing)
+        result = Mux(is_moved, moved, total)
         m.d.comb += pad.result.data.eq(register(m, "result", result, cycles=WRITE_STAGES))
-        is_result = valid_after(m, "total_valid", self.ma.o.valid, 1) | takes | auto.o.valid
+        is_result = valid_after(m, "total_valid", self.ma.o.valid, 1) | is_moved
         stream(pad.result, now.result, valid_after(m, "result_valid", is_result, WRITE_STAGES))
-        has_begun = valid_after(m, "has_begun", is_final & transforms & now.defers, READ_STAGES)
+        begins = is_final & transforms & now.defers
+        has_begun = valid_after(m, "has_begun", begins, READ_STAGES + routing)
         m.d.comb += engine.finish.eq(pad.result.enable & (pad.result.row == last) | has_begun)
 
     def _arithmetic(
@@ -316,24 +331,18 @@ class Poseidon(wiring.Component):
         transforms: Value,
     ) -> None:
         """MM feeds SBT, and SBT feeds MA. The NTT takes MM's place at the SBT while it works."""
-        ma, mm, sbt, borrowed = self.ma, self.mm, self.sbt, self._borrowed
+        ma, mm, sbt = self.ma, self.mm, self.sbt
         m.submodules.ma, m.submodules.mm, m.submodules.sbt = ma, mm, sbt
-        m.d.comb += [unit.o.ready.eq(1) for unit in (ma, mm, sbt)]
-        m.d.comb += [mm.i.valid.eq(is_valid & multiplies), sbt.i.valid.eq(mm.o.valid)]
+        self.ntt.share(m, mm, sbt, transforms)
+        m.d.comb += [ma.o.ready.eq(1), mm.i.valid.eq(is_valid & multiplies)]
         m.d.comb += [getattr(sbt, name).eq(held[name]) for name in sbt.reducer.members]
-        m.d.comb += [
-            mm.shift.eq(now.shift),
-            borrowed.shifted_modulus.eq(sbt.reducer.divisor(m, held)),
-        ]
         m.d.comb += [
             ma.modulus.eq(now.modulus),
             ma.subtract.eq(register(m, "subtracts", now.op == Op.SUBTRACT)),
         ]
 
         a, b, c = ([row.word_select(lane, WIDTH) for lane in range(self.lanes)] for row in rows)
-        products = Mux(transforms, Cat(borrowed.products), mm.o.payload)
-        m.d.comb += [mm.i.payload.eq(Cat(zip(a, b, strict=True))), sbt.i.payload.eq(products)]
-        m.d.comb += Cat(borrowed.remainders).eq(sbt.o.payload)
+        m.d.comb += mm.i.payload.eq(Cat(zip(a, b, strict=True)))
         wait = self.product_stages - mm.latency - sbt.latency
         reduced = register(m, "reduced", sbt.o.payload.as_value(), cycles=wait)
         terms = wire(m, "terms", Mux(multiplies, reduced, rows[0]))

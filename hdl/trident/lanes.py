@@ -6,8 +6,7 @@ from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
 from ..arithmetic import ModAdd
-from ..fused import FusedNtt
-from ..operators import BorrowedReducer, Mm, Sbt
+from ..operators import Mm, Sbt, SharingNtt
 from ..pipeline import add_or_subtract, register, wire
 from ..streams import Fifo, link
 
@@ -45,10 +44,12 @@ class FheUnits(wiring.Component):
         self.lanes, self.twinned = lanes, twinned
         self.word_bits = 2 * HALF if twinned else WIDTH
         term = data.StructLayout(dict.fromkeys("abc", self.word_bits))
-        self.pom = FusedNtt(degree=degree, width=WIDTH, fusion=FUSION, blocks=pom_cores)
-        self._borrowed = BorrowedReducer(self.pom)
-        self._mm, self._ma = Mm(width=WIDTH, lanes=lanes), ModAdd(width=WIDTH, lanes=lanes)
-        self._sm = Sbt(width=WIDTH, lanes=max(lanes, self.pom.lanes))
+        self.pom = SharingNtt(degree=degree, width=WIDTH, fusion=FUSION, blocks=pom_cores)
+        self._mm = Mm(width=WIDTH, lanes=lanes, shifted=False)
+        self._ma = ModAdd(width=WIDTH, lanes=lanes)
+        self._sm = Sbt(
+            width=WIDTH, lanes=max(lanes, self.pom.lanes), shifted=False, headroom=FUSION
+        )
         self.latency = self._mm.latency + self._sm.latency + self._ma.latency + 2
         streams = {
             "i": In(stream.Signature(data.ArrayLayout(term, lanes))),
@@ -68,25 +69,21 @@ class FheUnits(wiring.Component):
         )
         m.submodules.pom, m.submodules.results = self.pom, results
         m.submodules.mm, m.submodules.sm, m.submodules.ma = mm, sm, ma
-        for name in sm.reducer.members:
-            m.d.comb += [getattr(unit, name).eq(getattr(self, name)) for unit in (self.pom, sm)]
-        m.d.comb += [mm.shift.eq(self.shift), ma.modulus.eq(self.modulus)]
-        m.d.comb += self._borrowed.shifted_modulus.eq(sm.reducer.divisor(m, self))
+        m.d.comb += [getattr(sm, name).eq(getattr(self, name)) for name in sm.reducer.members]
+        m.d.comb += [unit.modulus.eq(self.modulus) for unit in (self.pom, ma)]
+        self.pom.share(m, mm, sm, self.transforming)
 
         m.d.sync += self.i.ready.eq(results.level < _SPARE_ROWS - 1)
         m.d.comb += mm.i.valid.eq(self.i.valid & self.i.ready)
-        m.d.comb += [sm.i.valid.eq(mm.o.valid), ma.i.valid.eq(sm.o.valid)]
-        m.d.comb += [mm.o.ready.eq(1), sm.o.ready.eq(1), ma.subtract.eq(self.subtract)]
-        products = Cat(self._borrowed.products), Value.cast(mm.o.payload)
-        m.d.comb += Value.cast(sm.i.payload).eq(Mux(self.transforming, *products))
-        m.d.comb += Cat(self._borrowed.remainders).eq(sm.o.payload)
+        m.d.comb += [ma.i.valid.eq(sm.o.valid), ma.subtract.eq(self.subtract)]
         terms, delay = list(self.i.payload), mm.latency + sm.latency
         addends = [
             register(m, f"addend{lane}", self._lower(term.c), cycles=delay)
             for lane, term in enumerate(terms)
         ]
-        # MM shifts b up until the modulus fills the word, which drops the upper of a pair.
-        m.d.comb += mm.i.payload.eq(Cat((self._lower(term.a), term.b[:WIDTH]) for term in terms))
+        m.d.comb += mm.i.payload.eq(
+            Cat((self._lower(term.a), self._lower(term.b)) for term in terms)
+        )
         m.d.comb += ma.i.payload.eq(Cat(zip(sm.o.payload, addends, strict=False)))
         link(m, ma.o, results.i)
         if self.twinned:

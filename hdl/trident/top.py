@@ -18,7 +18,7 @@ from ..streams import Fifo, Resize, fires, link
 from .blake2b import Blake2b
 from .curve import CurveCores
 from .field import BITS
-from .lanes import HALF, WIDTH, FheUnits
+from .lanes import FUSION, HALF, WIDTH, FheUnits
 
 #: The instructions whose rows may be fetched ahead.
 _QUEUED = 4
@@ -52,7 +52,7 @@ INSTRUCTION = data.StructLayout(
         "subtract": 1,
         "modulus": WIDTH,
         "shift": 5,
-        "reciprocal": WIDTH,
+        "reciprocal": WIDTH + FUSION,
         "inverse": 1,
         "log_degree": 5,
         "log_size": 5,

@@ -46,7 +46,10 @@ def test_it_is_the_direct_automorphism_for_every_odd_exponent(name, lanes):
     ("name", "parameters"),
     [
         ("mm", {"lanes": 2}),
+        ("mm", {"lanes": 2, "shifted": False}),
         ("sbt", {"lanes": 2, "width": 17}),
+        ("sbt", {"lanes": 2, "shifted": False, "headroom": 3}),
+        ("sbt", {"width": 5, "headroom": 4}),
         ("hfauto", {"lanes": 16, **SMALL}),
         ("auto", {"lanes": 4, **SMALL}),
     ],

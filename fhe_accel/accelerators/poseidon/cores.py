@@ -9,7 +9,6 @@ from ...backends.rtl.catalogue import add_driven
 from ...backends.rtl.driven import TIMED_DEGREE, Driver, edgy_words
 from ...backends.rtl.simulation import Simulation, pack, unpack
 from ...hdl import poseidon
-from ...hdl.barrett import Barrett
 from ...hdl.bench import padded
 from ...kernels import Array, Basis, slots
 from ...numbers import ntt_primes
@@ -41,6 +40,10 @@ def _halves(values: Array, width: int) -> Array:
     return bits.split_words(values.ravel().tolist(), width, 2).reshape(len(values), -1)
 
 
+def _shift(core: Any, modulus: int) -> int:
+    return core.width - modulus.bit_length() if core.shifted else 0
+
+
 class _Products(Driver):
     name, modes, most_items = "wide multiplier", ("multiply",), 40
 
@@ -52,26 +55,42 @@ class _Products(Driver):
 
     def run(self, simulation: Simulation, core: Any, mode: str, *operands: Any) -> Array:
         q, a, b = operands
-        words, settings = np.stack([a, b], -1).reshape(len(a), -1), Barrett(core.width).settings(q)
+        words = np.stack([a, b], -1).reshape(len(a), -1)
+        settings = {"shift": _shift(core, q)} if core.shifted else {}
         return _stream(simulation, core, words, settings, 2 * core.lanes).astype(np.uint64)
 
     def reference(self, core: Any, mode: str, *operands: Any) -> Array:
         q, a, b = operands
-        return _halves(a.astype(object) * b << core.width - q.bit_length(), core.width)
+        return _halves(a.astype(object) * b << _shift(core, q), core.width)
 
 
 class _Reductions(_Products):
+    """An operand is its low word and its high word, and with headroom its count of q 2^width."""
+
     name, modes = "reducer", ("reduce",)
 
+    def sample(
+        self, core: Any, mode: str, items: int, generator: np.random.Generator
+    ) -> tuple[Any, ...]:
+        operands = super().sample(core, mode, items, generator)
+        if not core.headroom:
+            return operands
+        return *operands, edgy_words(generator, 1 << core.headroom, operands[1].shape)
+
+    @staticmethod
+    def _joined(core: Any, q: int, low: Array, high: Array, count: Any = 0) -> Array:
+        return np.asarray(np.asarray(count, object) * q + high.astype(object) << core.width | low)
+
     def run(self, simulation: Simulation, core: Any, mode: str, *operands: Any) -> Array:
-        q, low, high = operands
-        shifted = (high.astype(object) << core.width | low) << core.width - q.bit_length()
-        words, settings = _halves(shifted, core.width), core.reducer.settings(q)
-        return _stream(simulation, core, words, settings, core.lanes).astype(np.uint64)
+        q, size = operands[0], 2 * core.width + core.headroom
+        x = self._joined(core, *operands) << _shift(core, q)
+        digits = bits.split_words(x.ravel().tolist(), 1, size).reshape(len(x), -1)
+        beats = pack(digits, 1, padded(digits.shape[1]))
+        results = simulation.transact(beats, len(beats), settings=core.reducer.settings(q))
+        return unpack(results, core.width, core.lanes).astype(np.uint64)
 
     def reference(self, core: Any, mode: str, *operands: Any) -> Array:
-        q, low, high = operands
-        return np.array((high.astype(object) << core.width | low) % q, np.uint64)
+        return np.array(self._joined(core, *operands) % operands[0], np.uint64)
 
 
 class _Automorphisms(Driver):

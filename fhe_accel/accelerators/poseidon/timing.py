@@ -54,12 +54,12 @@ class _Ntt:
         self._rows = rows = degree // core.lanes
         whole = max(outside.cycles, rows) if outside else rows + core.ntt.timing(degree=degree)[0]
         #: From a limb's last row in to its first row out.
-        self._work = whole - 2 * rows + 1
+        self._work, self._routing = whole - 2 * rows + 1, core.routing_stages
         self.idle, self._emptied, self._ready = 0, 0, deque[int]()
 
     def begin(self, start: int) -> int:
         """The cycle of the last row's entry. The settings change only once the NTT is idle."""
-        entry = max(start + self._rows, start + 2, self.idle + 1) + READ_STAGES
+        entry = max(start + self._rows, start + 2, self.idle + 1) + READ_STAGES + self._routing
         self._ready.append(entry + self._work)
         self.idle = entry + self._work - 1
         return entry
@@ -68,7 +68,7 @@ class _Ntt:
         """The cycle of the last row's write."""
         first = max(start + 1, self._ready.popleft(), self._emptied + 2)
         self._emptied = first + self._rows - 1
-        return self._emptied + WRITE_STAGES
+        return self._emptied + self._routing + WRITE_STAGES
 
 
 def _durations(core: Poseidon, degree: int) -> dict[Op, int]:
@@ -76,7 +76,7 @@ def _durations(core: Poseidon, degree: int) -> dict[Op, int]:
     inside = {
         "MA": rows + core.sum_stages,
         "MM": rows + core.product_stages + core.sum_stages,
-        "Automorphism": core.auto.cycles(degree),
+        "Automorphism": core.automorphism_cycles(degree),
     }
     return {
         op: READ_STAGES + inside[name] + WRITE_STAGES

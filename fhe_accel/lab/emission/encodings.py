@@ -28,7 +28,9 @@ _BARRETT = """\
 ### Barrett's settings
 
 For a modulus q and words of w bits, `modulus` is q, `shift` is w less the bits of q, and
-`reciprocal` is floor((4^w - 1) / (q 2^shift)) - 2^w. All three are 0 for q = 2^w."""
+`reciprocal` is floor((2^(w + v) - 1) / (q 2^shift)) - 2^v. All three are 0 for q = 2^w. Here v is w
+plus the reducer's headroom: `headroom` in `sbt`, k in a machine whose transform fuses k stages, and
+otherwise 0."""
 
 _FUSED_TABLE = """\
 ### The fused transform's twiddles
@@ -81,8 +83,9 @@ the other engine has finished `after` of its own instructions of that page. `res
 `c` are slots of the scratchpad: LOAD and STORE use `result`, and ADD is a + c. The two flags put
 `factor` for b and `offset` for c. For X -> X^g, AUTOMORPHISM takes g and PERMUTE 1/g modulo 2N as
 `factor`. Without `hfauto` it is the other way round. A transform with `defers` ends once it has
-begun, and COLLECT takes the oldest such result. At most two may wait, and no MULTIPLY may run while
-one does. Its table is in use until its COLLECT, or the next transform, has finished."""
+begun, and COLLECT takes the oldest such result. At most two may wait. While one does, no MULTIPLY
+may run, nor a transform without `defers`. Its table is in use until its COLLECT, or the next
+transform, has finished."""
 
 _TRIDENT = """\
 ### Instructions
