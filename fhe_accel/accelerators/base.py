@@ -40,8 +40,6 @@ class Accelerator:
     #: Where the paper's fields differ from the defaults, and the tuned ones from the paper's.
     _paper: ClassVar[Mapping[str, Any]] = {}
     _tuned: ClassVar[Mapping[str, Any]] = {}
-    #: The bound that tests hold a paper's top level to. Nothing is known of a user's own.
-    _logic_depth: ClassVar[int] = LOGIC_DEPTH
 
     def __post_init__(self) -> None:
         vars(self).update({name: plain(value) for name, value in vars(self).items()})
@@ -78,7 +76,8 @@ class Accelerator:
         return _own_circuit(self)
 
     def _known_depth(self) -> int | None:
-        return self._logic_depth if type(self).top is Accelerator.top else None
+        """The bound that tests hold a paper's top level to. Nothing is known of a user's own."""
+        return LOGIC_DEPTH if type(self).top is Accelerator.top else None
 
     def _summary(self) -> str:
         """One line that names it and its size."""

@@ -115,7 +115,8 @@ class Block(wiring.Component):
 
     def degree_now(self, m: Module) -> Value:
         """N."""
-        return wire(m, "degree", (1 << self.settings.log_degree)[: self.sizes.levels + 1])
+        bits = (self.settings.log_degree == bit for bit in range(self.sizes.levels + 1))
+        return wire(m, "degree", Cat(bits))
 
     def source(self, name: str) -> Value:
         """A setting of the prime that the operand has."""

@@ -68,12 +68,16 @@ class Iterative(Block):
 
         table = Ram(m, "twiddles", sizes.width, sizes.degree)
         table.write(self.twiddle.valid, self.twiddle.index, self.twiddle.value)
-        twiddles = []
+        above = wire(m, "levels_above", (self.settings.log_degree - reading.log_span).as_unsigned())
+        mirror, twiddles = Cat(above > bit for bit in range(sizes.levels)), []
         for k in range(2):
             # The inverse reads the forward table mirrored within each stage (see `Butterfly`).
             number = Cat(Const(k, 1), reading.beat)
-            place = self.below_degree(m) ^ number if self.inverse else degree[1:] | number
-            twiddles.append(table.read(place[: sizes.levels] >> reading.log_span))
+            if self.inverse:
+                place = mirror ^ number >> reading.log_span
+            else:
+                place = (degree[1:] | number) >> reading.log_span
+            twiddles.append(table.read(place[: sizes.levels]))
 
         buffer = PolynomialBuffer(m, sizes.width, 2 * sizes.beats)
         from_input = register(m, "from_input", reading.is_first)

@@ -1,6 +1,6 @@
 """Several narrow compute chains on one memory port that is as wide as all of theirs."""
 
-from amaranth import Cat, Module, Mux, Signal
+from amaranth import Cat, Module, Mux, Signal, signed
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
@@ -9,7 +9,7 @@ from ..pipeline import select, wire
 from ..streams import Fifo, Resize, fires, link
 
 #: The longest bursts that each master's buffer holds.
-BURSTS_AHEAD = 3
+BURSTS_AHEAD = 4
 #: The bursts that may await their data.
 OUTSTANDING = 64
 
@@ -18,8 +18,8 @@ class SharedPort(wiring.Component):
     """Each of `count` masters reads a beat a cycle. Only the first may write.
 
     Their bursts must start and end on whole beats of `memory`. The masters ask in turn, and only
-    when their buffer has room for the answer, so that none holds up another. They count beats, and
-    get no `rlast`.
+    when their buffer has room for a longest burst, so that none holds up another. They count
+    beats, and get no `rlast`.
     """
 
     def __init__(self, width: int, count: int) -> None:
@@ -56,10 +56,12 @@ class SharedPort(wiring.Component):
                 narrow.o.ready.eq(master.rready),
                 master.arready.eq(owners.i.valid & (turn == number)),
             ]
-            room = Signal(range(self.depth + 1), init=self.depth, name=f"room{number}")
+            # The room beyond that burst. Its sign is a register, where a comparison would not be.
+            spare = self.depth - self.depth // BURSTS_AHEAD
+            room = Signal(signed(self.depth.bit_length() + 1), init=spare, name=f"room{number}")
             beats = wire(m, f"beats{number}", master.arlen[self._shift :] + 1)
             m.d.sync += room.eq(room + fires(buffer.o) - Mux(master.arready, beats, 0))
-            asking.append(wire(m, f"asks{number}", master.arvalid & (beats <= room)))
+            asking.append(wire(m, f"asks{number}", master.arvalid & ~room[-1]))
         requests = [Cat(master.araddr, master.arlen[self._shift :]) for master in self.masters]
         m.d.comb += Cat(bus.araddr, bus.arlen).eq(select(m, "request", turn, requests))
         m.d.comb += bus.arvalid.eq(select(m, "asks", turn, asking) & owners.i.ready)

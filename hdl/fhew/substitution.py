@@ -21,7 +21,7 @@ class Substitution(Block):
     """
 
     #: Cycles from a read to its beat.
-    latency = 3
+    latency = 4
 
     def __init__(self, sizes: Sizes, *, paired: bool) -> None:
         self.paired = paired
@@ -78,17 +78,22 @@ class Substitution(Block):
     ) -> list[Value]:
         settings, width, words = self.settings, self.sizes.width, []
         crossed = register(m, "crossed", sources[0][0])
+        sources = [register(m, f"source{k}", source) for k, source in enumerate(sources)]
+        rows = [wire(m, f"crossed{k}", Mux(crossed, moved[1 - k], moved[k])) for k in range(2)]
+        nonzero = [register(m, "nonzero", Cat(x[:width].any(), x[width:].any())) for x in rows]
+        rows = [register(m, f"row{k}", row) for k, row in enumerate(rows)]
         for lane in range(4):
             half, k = divmod(lane, 2)
             # Which quarter of 0..2N the source is in: the half of the row, and then the sign.
             quarter = (sources[k].shift_left(1) >> settings.log_degree) + half * settings.stride[:2]
             quarter = register(m, f"quarter{lane}", quarter[:2])
-            row = wire(m, f"row{lane}", Mux(crossed, moved[1 - k], moved[k]))
-            word = wire(m, f"word{lane}", Mux(quarter[0], row[width:], row[:width]))
-            negated = (settings.modulus - word)[:width]
-            signed = register(m, f"signed{lane}", Mux(quarter[1] & word.any(), negated, word))
+            word = wire(m, f"word{lane}", Mux(quarter[0], rows[k][width:], rows[k][:width]))
+            negates = quarter[1] & nonzero[k].bit_select(quarter[0], 1)
+            signed = register(
+                m, f"signed{lane}", Mux(negates, settings.modulus - word, word)[:width]
+            )
             own = Mux(settings.operation == Operation.ROTATE, plain[k].word_select(half, width), 0)
-            own = register(m, f"own{lane}", own)
+            own = register(m, f"own{lane}", own, cycles=2)
             change = subtract_mod(m, f"change{lane}", signed, own, settings.modulus)
             words.append(register(m, f"result{lane}", change))
         return words

@@ -78,7 +78,9 @@ class Controller(wiring.Component):
         """
         sizes, order = self.sizes, self.instruction
         words, starts = microcode.rom()
-        m.submodules.rom = rom = Memory(shape=microcode.WORD, depth=len(words), init=words)
+        m.submodules.rom = rom = Memory(
+            shape=microcode.WORD, depth=len(words), init=words, attrs={"ram_style": "block"}
+        )
         port = rom.read_port()
         self._step = step = port.data
         # The engines' phase starts at 0, and must be 0 when a lowest quarter reaches them.

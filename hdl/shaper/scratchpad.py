@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from amaranth import Cat, Module, Mux, Signal, Value
+from amaranth import Cat, Module, Mux, Signal, Value, signed
 from amaranth.lib import data, stream, wiring
 from amaranth.lib.fifo import SyncFIFO
 from amaranth.lib.memory import Memory
@@ -93,6 +93,16 @@ class RowReader(wiring.Component):
 def unit(slot: data.StructLayout) -> dict[str, wiring.Member]:
     """A unit works on `instruction` from the cycle after `start` for as long as it is `busy`."""
     return {"instruction": In(slot), "start": In(1), "busy": Out(1)}
+
+
+def last_step(m: Module, name: str, start: Value, step: Value, length: Value, size: int) -> Value:
+    """Whether the next `step` of `size` words is the last of `length`, which is above zero."""
+    later = Signal(signed(len(length) + 1), name=f"{name}_later")
+    with m.If(start):
+        m.d.sync += later.eq(length - (size + 1))
+    with m.Elif(step):
+        m.d.sync += later.eq(later - size)
+    return later[-1]
 
 
 def place_words(port: Any, words: Value, place: Value) -> list[Any]:

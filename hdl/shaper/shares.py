@@ -1,6 +1,6 @@
 """The secret-sharing unit (Section 3.4): a Keccak generator with its FIFO, and integer engines."""
 
-from amaranth import Cat, EnableInserter, Module, Mux, ResetInserter, Signal, Value, signed
+from amaranth import Cat, EnableInserter, Module, Mux, ResetInserter, Signal
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
@@ -9,23 +9,13 @@ from ..pipeline import register, valid_after, wire
 from ..product import Product
 from ..streams import Fifo
 from .isa import SLOTS, WORD, Integer, Share, Sizes
-from .scratchpad import RowReader, place_words, read_port, unit, write_port
+from .scratchpad import RowReader, last_step, place_words, read_port, unit, write_port
 
 FIFO_WORDS = 512
 SEED_WORDS = 4
 _PRODUCT = Product(WORD, WORD)
 #: From an integer engine's operands to its result.
 INTEGER_LATENCY = _PRODUCT.latency + 1
-
-
-def _last_step(m: Module, name: str, start: Value, step: Value, length: Value, size: int) -> Value:
-    """Whether the next `step` of `size` words is the last of `length`, which is above zero."""
-    later = Signal(signed(len(length) + 1), name=f"{name}_later")
-    with m.If(start):
-        m.d.sync += later.eq(length - (size + 1))
-    with m.Elif(step):
-        m.d.sync += later.eq(later - size)
-    return later[-1]
 
 
 class Generator(wiring.Component):
@@ -61,7 +51,7 @@ class Generator(wiring.Component):
         ]
         m.d.comb += write.row.eq(order.out + done[word_bits:])
         m.d.comb += place_words(write, fifo.o.payload, done[:word_bits])
-        is_last = _last_step(m, "words", self.start, write.valid & write.ready, order.length, 1)
+        is_last = last_step(m, "words", self.start, write.valid & write.ready, order.length, 1)
         with m.If(self.start):
             m.d.sync += [
                 done.eq(0),
@@ -95,7 +85,7 @@ class IntegerEngines(wiring.Component):
             readers.append(reader.o)
         takes = wire(m, "takes", readers[0].valid & readers[1].valid & advance)
         ends_row = taken[lane_bits:word_bits].all()
-        ends_row |= _last_step(m, "taken", self.start, takes, order.length, lanes)
+        ends_row |= last_step(m, "taken", self.start, takes, order.length, lanes)
         m.d.comb += [rows.ready.eq(takes & ends_row) for rows in readers]
 
         pipeline, results = Module(), []
@@ -114,7 +104,7 @@ class IntegerEngines(wiring.Component):
         )
         # The last row keeps its words beyond the length.
         writes = wire(m, "writes", write.valid & write.ready)
-        is_last = _last_step(m, "written", self.start, writes, order.length, lanes)
+        is_last = last_step(m, "written", self.start, writes, order.length, lanes)
         rest = (order.length - 1)[:word_bits]
         within = register(m, "within", Cat(word <= rest for word in range(row_words)))
         with m.If(is_last):

@@ -8,7 +8,7 @@ from ..memory import Axi, Movers
 from ..pipeline import register, valid_after, wire
 from ..streams import Skid
 from .isa import BUS, KEY_ROWS, SLOTS, WORD, Move, Sizes
-from .scratchpad import RowReader, place_words, read_port, unit, write_port
+from .scratchpad import RowReader, last_step, place_words, read_port, unit, write_port
 
 
 class Transfer(wiring.Component):
@@ -56,36 +56,39 @@ class Transfer(wiring.Component):
         m.d.comb += [reader.start.eq(starts & from_rows), reader.row.eq(order.x)]
         m.d.comb += reader.count.eq(order.length)
 
-        row, is_moving, is_last_row = Signal.like(order.length), Signal(), Signal()
+        row, is_moving = Signal.like(order.length), Signal()
         beat = Signal(range(self.sizes.row_words * WORD // BUS))
         ends_row = wire(
             m, "ends_row", beat == register(m, "last_beat", (order.beats - 1)[: len(beat)])
         )
+        # The integer engines wait for this port, so its requests come from registers.
+        placed = Cat(movers.read_data.payload, beat, (order.out + row)[: len(write.row)])
+        m.submodules.placing = placing = Skid(len(placed), registered=True)
         valid = wire(m, "valid", Mux(from_rows, reader.o.valid, movers.read_data.valid))
-        ready = wire(m, "ready", Mux(to_rows, write.ready, to_key | leaving.i.ready))
+        ready = wire(m, "ready", Mux(to_rows, placing.i.ready, to_key | leaving.i.ready))
         arrived = movers.read_data.payload
         m.d.comb += [movers.read_data.ready.eq(ready), reader.o.ready.eq(ready & ends_row)]
         m.d.comb += leaving.i.valid.eq(valid & to_memory)
         m.d.comb += leaving.i.payload.eq(
             Mux(from_rows, reader.o.payload.word_select(beat, BUS), arrived)
         )
-        m.d.comb += [
-            write.valid.eq(movers.read_data.valid & to_rows),
-            write.row.eq(order.out + row),
-        ]
-        m.d.comb += place_words(write, arrived, beat)
+        m.d.comb += placing.i.payload.eq(placed)
+        m.d.comb += placing.i.valid.eq(movers.read_data.valid & to_rows)
+        words, place = Signal(BUS), Signal.like(beat)
+        m.d.comb += Cat(words, place, write.row).eq(placing.o.payload)
+        m.d.comb += [write.valid.eq(placing.o.valid), placing.o.ready.eq(write.ready)]
+        m.d.comb += place_words(write, words, place)
 
         gathered = Signal(BUS * self.sizes.quarter_beats, reset_less=True)
         m.d.comb += self.key.eq(gathered)
         m.d.sync += [self.key_valid.eq(valid & to_key & ends_row), self.key_row.eq(row)]
-        before_last = register(m, "before_last", order.length - 2)
+        is_last_row = last_step(m, "rows", starts, valid & ready & ends_row, order.length, 1)
         with m.If(starts):
-            m.d.sync += [row.eq(0), is_moving.eq(1), is_last_row.eq(order.length == 1)]
+            m.d.sync += [row.eq(0), is_moving.eq(1)]
         with m.Elif(valid & ready):
             m.d.sync += beat.eq(Mux(ends_row, 0, beat + 1))
             with m.If(ends_row):
                 m.d.sync += [row.eq(row + 1), is_moving.eq(~is_last_row)]
-                m.d.sync += is_last_row.eq(row == before_last)
             m.d.sync += gathered.eq(Cat(gathered[BUS:], arrived))
-        m.d.comb += self.busy.eq(starts | is_moving | ~movers.written)
+        m.d.comb += self.busy.eq(starts | is_moving | write.valid | ~movers.written)
         return m

@@ -5,7 +5,6 @@ from bus_support import TOPS
 
 import fhe_accel as fa
 from fhe_accel import lab
-from fhe_accel.accelerators import ACCELERATORS
 from fhe_accel.backends.rtl.design import to_rtlil
 from fhe_accel.hdl.axi import AxiWrapper
 from fhe_accel.lab.synthesis import counting, fpga
@@ -26,8 +25,6 @@ SIZES = {
     "trident": {"degree": 64, "scratchpad_rows": 64},
 }
 QUICK = {"modmul", "sbt"}
-#: Those that miss the bound, and what they are held to.
-DEEPER = {"shaper": 8}
 
 
 @pytest.mark.parametrize(
@@ -38,7 +35,7 @@ DEEPER = {"shaper": 8}
     ],
 )
 def test_no_path_is_deeper_than_the_bound(name):
-    assert 0 < lab.synth(name, SIZES.get(name), route=False).depth <= DEEPER.get(name, 6)
+    assert 0 < lab.synth(name, SIZES.get(name), route=False).depth <= 6
 
 
 @pytest.mark.full
@@ -49,11 +46,6 @@ def test_the_axi_wrapper_keeps_the_bound():
     assert (
         0 < fpga.resources(rtlil, "wrapper", counting.FAMILIES["ultrascale+"], True)["depth"] <= 6
     )
-
-
-def test_each_machine_states_the_bound_that_it_is_held_to():
-    stated = {name: kind._logic_depth for name, kind in ACCELERATORS.items()}
-    assert stated == {name: DEEPER.get(name, 6) for name in ACCELERATORS}
 
 
 def test_a_time_on_a_papers_machine_states_the_depth(cli):

@@ -43,7 +43,6 @@ class Shaper(Accelerator):
     name = "shaper"
     lowering = ShaperLowering
     paper_clock_mhz = 285.0
-    _logic_depth = 8
     _paper = MappingProxyType({"width": 3072, "engines": 14, "integer_engines": 32})
     _tuned = MappingProxyType({"engines": 28, "window": 6})
 

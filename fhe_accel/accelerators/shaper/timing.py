@@ -7,7 +7,7 @@ from ...backends.rtl.simulation import Memory
 from ...hdl.keccak import ROUNDS
 from ...hdl.shaper.controller import FETCH_CYCLES
 from ...hdl.shaper.engine import ROUND_CYCLES
-from ...hdl.shaper.isa import BUNDLE, BUS, STATUS, Sizes
+from ...hdl.shaper.isa import BUNDLE, BUS, STATUS, Move, Sizes
 from ...hdl.shaper.microcode import passes
 from ...hdl.shaper.serial import QUARTERS
 from ...hdl.shaper.shares import INTEGER_LATENCY
@@ -21,6 +21,8 @@ _BUNDLE_CYCLES = 4
 _READ_CYCLES, _WRITE_CYCLES = 2, 2
 #: Multiplying a move's rows by their beats.
 _SPAN_CYCLES = 1
+#: From a loaded beat's arrival to its write in the scratchpad.
+_PLACE_CYCLES = 1
 #: SHAKE-256 gives this many words for each permutation.
 _RATE = 17
 
@@ -59,7 +61,8 @@ def _usage(sizes: Sizes, memory: Memory, instruction: Instruction) -> Usage:
         reads=beats * (len(outside) - writes), writes=beats * writes, size=BUS // 8
     )
     cycles += _SPAN_CYCLES + _READ_CYCLES + _WRITE_CYCLES * writes + memory.latency * len(outside)
-    return Usage(cycles, 0, moved)
+    places = form.operation == Move.SPM_LD
+    return Usage(cycles + _PLACE_CYCLES * places, 0, moved)
 
 
 def usage(plan: Schedule, memory: Memory) -> Usage:

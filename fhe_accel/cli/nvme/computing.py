@@ -52,8 +52,8 @@ def _check_engine(
 @contextmanager
 def _engine(drive: Any, backend: str, check: bool, threads: int | None) -> Iterator[dict[str, Any]]:
     """The block adds the run's statistics to the figures, which are then reported."""
-    from ...accelerators.nvme_tfhe import NvmeTfhe
     from ...backends.report import clock_note
+    from ...hdl.pipeline import LOGIC_DEPTH
     from ...protocols.nvme import Platform
     from ...protocols.nvme.tcp.initiator import Initiator
 
@@ -87,9 +87,9 @@ def _engine(drive: Any, backend: str, check: bool, threads: int | None) -> Itera
             f"Modelled: {timing.seconds:.3g} s, of which the engine takes {timing.engine:.3g}, "
             f"the host link {timing.link:.3g} and the SSD {timing.ssd:.3g}."
         )
-        figures["logic_depth"] = NvmeTfhe._logic_depth
+        figures["logic_depth"] = LOGIC_DEPTH
         if not accelerator:  # Its report has said so.
-            say(clock_note(NvmeTfhe._logic_depth))
+            say(clock_note(LOGIC_DEPTH))
 
 
 def run(

@@ -9,8 +9,8 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from ...accelerators import ACCELERATORS
 from ...backends.report import clock_note
+from ...hdl.pipeline import LOGIC_DEPTH
 from ..rendering import render
 from . import scorecard
 from .causes import TOLERANCE
@@ -62,8 +62,7 @@ def summary(cells: Sequence[Cell]) -> str:
     numbered = sum(_is_numbered(name) for _, name in tables)
     sources = Counter(cell.source for cell in cells)
     counts = ", ".join(f"{count} {source}" for source, count in sources.most_common())
-    depths = [ACCELERATORS[cell.paper]._logic_depth for cell in cells if cell.clock_mhz]
-    clocks = f"{clock_note(max(depths))}\n" if depths else ""
+    clocks = f"{clock_note(LOGIC_DEPTH)}\n" if any(cell.clock_mhz for cell in cells) else ""
     off = sum(bool(cell.cause) for cell in cells)
     return clocks + (
         f"Tables: {numbered}. Figures and studies: {len(tables) - numbered}. "
