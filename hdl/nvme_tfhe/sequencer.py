@@ -129,8 +129,7 @@ class Sequencer:
 
         # The three accesses share one walk of the page table, and one multiplier.
         place = slot[: self._context.sizes.lane_bits + 2]
-        frame = select(m, "frame", place, words_of(source.payload, 32))
-        translates = Signal(name="translates")
+        frame = register(m, "frame", select(m, "frame", place, words_of(source.payload, 32)))
         for name, number in {"LOAD": loaded, "ADD": second, "STORE": stored}.items():
             with self._states.state(f"BEFORE_{name}"):
                 m.d.sync += slot.eq(number)
@@ -145,13 +144,12 @@ class Sequencer:
             with self._states.state(f"TRANSLATE_{name}"):
                 m.d.comb += self.ready.eq(1)
                 with m.If(source.valid):
-                    m.d.comb += translates.eq(1)
-                    self._states.go(f"LOCATE_{name}")
+                    self._states.go(f"TRANSLATED_{name}")
+            with self._states.state(f"TRANSLATED_{name}"):
+                m.d.sync += slot.eq(frame)
+                self._states.go(f"LOCATE_{name}")
             with self._states.state(f"LOCATE_{name}"):
                 self._states.go(name)
-        # The frame comes late in the cycle, so it meets only the last of the slot's multiplexers.
-        with m.If(translates):
-            m.d.sync += slot.eq(frame)
 
         span = {"address": address, "beats": settings.sample_beats}
         factor = Mux(operation == Operation.HOMINTMULT, second, 1)

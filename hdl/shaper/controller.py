@@ -16,9 +16,9 @@ from .scratchpad import ram, read_port, unit, write_port
 from .serial import QUARTERS
 
 #: The cycles from an item's turn to its operands' arrival at an engine.
-FETCH_CYCLES = 13
+FETCH_CYCLES = 15
 #: Of those, until the step is decoded, and until the exponent's digit is known.
-_DECODED, _DIGIT = 4, 9
+_DECODED, _DIGIT = 4, 10
 
 
 class _Who(NamedTuple):
@@ -164,9 +164,9 @@ class Controller(wiring.Component):
         m.d.comb += port.row.eq(found.row)
         m.d.comb += port.valid.eq(valid_after(m, "wanted", is_issuing, 4))
         offset = register(m, "offset", (position - start)[: (bits - 1).bit_length()])
-        start = register(m, "start", offset + found.word * WORD)
-        size = max(self.sizes.window, POWER_WINDOW)
-        nearby = register(m, "nearby", port.data.bit_select(start[5:].shift_left(5), 31 + size))
+        start = register(m, "start", offset + found.word * WORD, cycles=2)
+        size, row = max(self.sizes.window, POWER_WINDOW), register(m, "exponent_row", port.data)
+        nearby = register(m, "nearby", row.bit_select(start[5:].shift_left(5), 31 + size))
         digit = nearby.bit_select(register(m, "place", start[:5]), size)
         return register(
             m, "digit", Mux(step.window == 0, digit[: self.sizes.window], digit[:POWER_WINDOW])
@@ -196,7 +196,7 @@ class Controller(wiring.Component):
         return register(m, "reciprocal", reciprocals[step.modulus]), outputs[0], outputs[1]
 
     def _fetch(self, m: Module, engines: list[Rounds], is_issuing: Value, digits: Any) -> None:
-        """After the digit, three cycles read the operands, and one chooses among them."""
+        """After the digit, four cycles read the operands, and one chooses among them."""
         step, bits = self._step, self.sizes.geometry.quarter
         thread = register(m, "thread", self._turn, cycles=_DECODED - 1)
         who = _Who(
@@ -206,18 +206,21 @@ class Controller(wiring.Component):
         )
         digit = self._digit(m, is_issuing, who)
         who = _Who(*(register(m, "who", x, cycles=_DIGIT - _DECODED) for x in who))
-        reciprocal, modulus, entry = self._key(m, who.quarter, digit)
-        is_lowest = register(m, "is_lowest", who.quarter == 0, cycles=3)
-        is_identity = register(m, "is_identity", digit == 0, cycles=3)
+        reciprocal, modulus, entry = self._key(
+            m, register(m, "late_quarter", who.quarter), register(m, "late_digit", digit)
+        )
+        is_lowest = register(m, "is_lowest", who.quarter == 0, cycles=4)
+        is_identity = register(m, "is_identity", digit == 0, cycles=4)
         is_reading = valid_after(m, "is_reading", is_issuing, _DIGIT)
         operands = {"modulus": register(m, "modulus", modulus), "reciprocal": reciprocal}
         for name, port in zip("abc", self.reads[1:], strict=True):
             place, value = step[name], Signal(bits, name=name, reset_less=True)
             found = self._locate(m, f"{name}_place", place, who, digit)
             m.d.comb += [port.row.eq(found.row), port.valid.eq(is_reading)]
-            found = data.View(self._tag, register(m, f"{name}_found", found.as_value()))
-            share = Mux(is_lowest, port.data.word_select(found.word, WORD), 0)
-            m.d.sync += value.eq(Mux(found.shares, share, port.data[:bits]))
+            found = data.View(self._tag, register(m, f"{name}_found", found.as_value(), cycles=2))
+            row = register(m, f"{name}_row", port.data)
+            share = Mux(is_lowest, row.word_select(found.word, WORD), 0)
+            m.d.sync += value.eq(Mux(found.shares, share, row[:bits]))
             with m.If(place.space == Space.SMALL):
                 m.d.sync += value.eq(is_lowest & place.number[0])
             if name == "b":
@@ -227,10 +230,10 @@ class Controller(wiring.Component):
                 with m.If(place.space == Space.DIGIT):
                     m.d.sync += value.eq(Mux(is_lowest, digits.data, 0))
             operands[name] = value
-        m.d.sync += digits.addr.eq(register(m, "digit_thread", who.thread))
+        m.d.sync += digits.addr.eq(register(m, "digit_thread", who.thread, cycles=2))
         target = self._locate(m, "target", step.target, who, digit)
         operands |= {
-            "tag": register(m, "tag", target.as_value(), cycles=2),
+            "tag": register(m, "tag", target.as_value(), cycles=3),
             "operation": step.operation,
         }
         is_loading = valid_after(m, "is_loading", is_issuing, FETCH_CYCLES - 3)

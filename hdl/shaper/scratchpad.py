@@ -8,7 +8,7 @@ from amaranth.lib.fifo import SyncFIFO
 from amaranth.lib.memory import Memory
 from amaranth.lib.wiring import In, Out
 
-from ..pipeline import UNINITIALISED, valid_after
+from ..pipeline import UNINITIALISED, register, valid_after
 from ..streams import fires
 from .isa import ADDRESS_BITS, WORD, Sizes
 
@@ -34,7 +34,7 @@ def read_port(sizes: Sizes) -> wiring.Signature:
 
 
 def write_port(sizes: Sizes) -> wiring.Signature:
-    """Writes the `words` of `data` whose bits are set, on `valid` and `ready`."""
+    """Writes the `words` of `data` whose bits are set, a cycle after `valid` and `ready`."""
     members = {"row": ADDRESS_BITS, "words": sizes.row_words, "data": WORD * sizes.row_words}
     outputs = {name: Out(width) for name, width in members.items()}
     return wiring.Signature({**outputs, "valid": Out(1), "ready": In(1)})
@@ -51,7 +51,10 @@ def serve(m: Module, sizes: Sizes, readers: list[list[Any]], writers: list[Any])
                 m.d.comb += [signal.eq(getattr(client, name)) for signal, name in signals]
 
     write = memory.write_port(granularity=WORD)
-    arbitrate(writers, (write.addr, "row"), (write.en, "words"), (write.data, "data"))
+    row, words, written = (Signal.like(x) for x in (write.addr, write.en, write.data))
+    arbitrate(writers, (row, "row"), (words, "words"), (written, "data"))
+    m.d.comb += Cat(write.addr, write.data).eq(register(m, "write", Cat(row, written)))
+    m.d.sync += write.en.eq(words)
     for clients in readers:
         read = memory.read_port()
         arbitrate(clients, (read.addr, "row"))

@@ -158,7 +158,7 @@ class Timeline:
     def _access(self, opcode: Opcode) -> None:
         if self._settings["mapped"]:
             self.now += 1
-            self.now = self._read(self._quiet + 1, 1)  # The slot's entry in the page table.
+            self.now = self._read(self._quiet + 1, 1) + 1  # The slot's entry in the page table.
         self.now += 2  # The slot's address.
         self.give(Order(opcode, beats=self._settings["sample_beats"]))
 
