@@ -13,14 +13,11 @@ from . import rules
 from .arithmetic import MAX_WIDTH
 from .barrett import Barrett
 from .fused_block import FusedBlock
+from .fused_plan import FusedPlan
 from .pipeline import lane_ram, register, select, valid_after, wire
 from .switches import exchanged, registered, skewed
 
 MOST_FUSION = 4
-
-
-def _log2(value: int) -> int:
-    return value.bit_length() - 1
 
 
 class FusedNtt(wiring.Component):
@@ -68,31 +65,21 @@ class FusedNtt(wiring.Component):
         self.blocks = rules.power_of_two("blocks", blocks, 1, min(degree, 512) >> fusion)
         self.lanes = blocks << fusion
         self._block = FusedBlock(fusion, self._reducer())
-        self._bits, self._lane_bits = _log2(degree), _log2(self.lanes)
-        self._starts = list(range(0, self._bits, fusion))
-        #: The index bit of the twisting phase. Without one, it is above every index.
-        self._twist = self._bits
-        if rules.flag("twist", twist):
-            self._twist = max(self._bits - 2, 0) // fusion * fusion
-            upper = range(self._twist + 1, self._bits, fusion)
-            self._starts = [*range(0, self._twist + 1, fusion), *upper]
-            # A row of the twist is one beat, which fills the first entries.
-            self._block.entries.sort(key=lambda entry: entry[0] != entry[1])
+        self._plan = FusedPlan(degree, blocks, self._block, rules.flag("twist", twist))
+        self._bits, self._lane_bits = self._plan.bits, self._plan.lane_bits
         #: Whether a buffer is being transformed, or waits for that.
         self.is_working = Signal()
         #: The distinct amounts by which the phases turn the bits of a word's place.
-        self._turns = sorted({x % self._lane_bits for x in self._starts})
+        self._turns = sorted({x % self._lane_bits for x in self._plan.starts})
         #: The bits of a bank's number that depend on the step. A stage switches two of them.
         self._skew_bits = min(self._lane_bits, self._bits - self._lane_bits)
         self._read_stages = 4 + self._skew_bits // 2
         self._depth = self._read_stages + self._block.latency + 1 + self._skew_bits // 2
-        #: The beats of `twiddles` in one row of the table.
-        self._row_beats = -(-len(self._block.entries) >> fusion)
         self.latency, self.interval, self.busy = self.timing()
 
         row = stream.Signature(data.ArrayLayout(width, self.lanes))
         sizes = dict.fromkeys(("log_size", "log_degree"), In(range(self._bits + 1)))
-        sizes["table_rows"] = In(range(self._rows_of_table() + 1))
+        sizes["table_rows"] = In(range(self._plan.table_rows() + 1))
         self._choices = ("read_table", "filled_table") if tables > 1 else ()
         sizes |= dict.fromkeys(self._choices, In(1))
         ports = {"inverse": In(1), "twiddles": In(row), "i": In(row), "o": Out(row)}
@@ -101,37 +88,11 @@ class FusedNtt(wiring.Component):
     def _reducer(self) -> Barrett:
         return Barrett(self.width)
 
-    def _phases(self, degree: int | None, size: int | None) -> tuple[int, int, list[int]]:
-        """log2 of both sizes, and the lowest index bit that each phase's rows span."""
-        degree = rules.power_of_two("A polynomial's degree", degree or self.degree, 2, self.degree)
-        least = max(degree, self.lanes)
-        size = rules.power_of_two("A buffer's size", size or least, least, self.degree)
-        highest = _log2(size) - self._lane_bits
-        starts = (start for start in self._starts if start < _log2(degree))
-        return _log2(degree), _log2(size), [min(start, highest) for start in starts]
-
-    def _period(self, bits: int, start: int) -> int:
-        """log2 of the indices after which the twiddles of the phase at `start` repeat."""
-        return min(bits, self._twist + 1) if start < self._twist else bits
-
-    def _phase_rows(self, bits: int, start: int, window: int) -> int:
-        return 1 << max(0, self._period(bits, start) - window - self._lane_bits)
-
-    def _rows_of_table(self, degree: int | None = None, size: int | None = None) -> int:
-        """Of whole rows, which those of the twist are not."""
-        bits, _, windows = self._phases(degree, size)
-        phases = zip(self._starts, windows, strict=False)
-        return sum(self._phase_rows(bits, *phase) for phase in phases if phase[0] != self._twist)
-
-    def _table_beats(self, degree: int) -> int:
-        twist = max(degree // self.lanes, 1) * (_log2(degree) > self._twist)
-        return self._rows_of_table(degree) * self._row_beats + twist
-
     def timing(
         self, *, degree: int | None = None, size: int | None = None
     ) -> tuple[int, float, int]:
         """`latency`, `interval` and `busy` at the `degree` and `size` that `settings` takes."""
-        _, size_bits, windows = self._phases(degree, size)
+        _, size_bits, windows = self._plan.phases(degree, size)
         rows = 1 << (size_bits - self._lane_bits)
         gaps = [self._depth + (1 << high) - (1 << low) - rows for low, high in pairwise(windows)]
         work = rows * len(windows) + sum(max(0, gap) for gap in gaps)
@@ -146,8 +107,8 @@ class FusedNtt(wiring.Component):
         `degree` is a polynomial's, by default the core's. `size` is the words in one turn's buffer,
         by default the least that holds a polynomial.
         """
-        bits, size_bits, _ = self._phases(degree, size)
-        rows = self._rows_of_table(degree, size)
+        bits, size_bits, _ = self._plan.phases(degree, size)
+        rows = self._plan.table_rows(degree, size)
         sizes = {"log_degree": bits, "log_size": size_bits, "table_rows": rows}
         return self._block.reducer.settings(modulus) | sizes | dict.fromkeys(self._choices, 0)
 
@@ -163,60 +124,7 @@ class FusedNtt(wiring.Component):
             inverse: Whether the table is for the inverse transform.
             size: As in `settings`.
         """
-        bits, size_bits, windows = self._phases(degree, size)
-        powers = [1]
-        for _ in range(2 * degree - 1):
-            powers.append(powers[-1] * root % modulus)
-        points = [2 * int(f"{index:0{bits}b}"[::-1], 2) + 1 for index in range(degree)]
-        radix, table, twist = self._block.radix, [], []
-        scale = pow(degree, -1, modulus) if inverse else 1
-
-        def twiddle(exponent: int, start: int) -> int:
-            power = powers[(-exponent if inverse else exponent) % (2 * degree)]
-            return power if start else power * scale % modulus
-
-        for start, window in list(zip(self._starts, windows, strict=False))[
-            :: 1 if inverse else -1
-        ]:
-            if start == self._twist:
-                places = (divmod(x % degree, 2 << start) for x in self._visits(window, size_bits))
-                twist = [twiddle(points[run << start + 1] * place, start) for run, place in places]
-                continue
-            active = (1 << min(self.fusion, bits - start)) - 1
-            # After the twist, each run is a transform modulo X^length - 1.
-            period, is_cyclic = 1 << self._period(bits, start), start < self._twist < bits
-            # For each twiddle: its place among the values, and the power of X that it stands for.
-            pairs = [entry[:: -1 if inverse else 1] for entry in self._block.entries]
-            terms = [
-                ((value & value - 1 & active) << start, (term & active) << start)
-                if (value ^ term) & ~active == 0
-                else None
-                for value, term in pairs
-            ]
-            terms += [None] * (self._row_beats * radix - len(terms))
-            for row in range(self._phase_rows(bits, start, window)):
-                words = []
-                for block in range(self.blocks):
-                    base = row << (window + self._lane_bits) | block * radix << start
-                    words.append([0] * len(terms))
-                    for place, term in enumerate(terms):
-                        if term is not None:
-                            point = points[(base | term[0]) % period] - is_cyclic
-                            words[-1][place] = twiddle(point * term[1], start)
-                for beat in range(0, len(terms), radix):
-                    table += [word for block in words for word in block[beat : beat + radix]]
-        return table + twist
-
-    def _visits(self, window: int, size_bits: int) -> list[int]:
-        """The index at each port of each block, for each step of the twisting phase."""
-        bits, below = self._lane_bits, (1 << window) - 1
-        targets = [window + (self._twist + bit - window) % bits for bit in range(bits)]
-        lanes = [
-            sum((lane >> bit & 1) << target for bit, target in enumerate(targets))
-            for lane in range(self.lanes)
-        ]
-        steps = range(1 << size_bits - bits)
-        return [(step & ~below) << bits | step & below | lane for step in steps for lane in lanes]
+        return self._plan.twiddle_table(modulus, degree, root, inverse, size)
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
@@ -298,7 +206,7 @@ class FusedNtt(wiring.Component):
         self, m: Module, started: Signal, last_row: Value, has_work: Value
     ) -> tuple[Value, dict[str, Value]]:
         """Whether a step is issued in this cycle, and its description."""
-        fusion, lane_bits, starts = self.fusion, self._lane_bits, self._starts
+        fusion, lane_bits, starts = self.fusion, self._lane_bits, self._plan.starts
         phase, step = Signal(range(len(starts)), name="phase"), Signal(len(last_row), name="step")
         pause = Signal(range(self._depth + 1), name="pause")
         table_start = Signal(len(self.table_rows), name="table_start")
@@ -324,9 +232,9 @@ class FusedNtt(wiring.Component):
         reach = Mux(self.inverse, by_phase("up", [*changes, 0]), by_phase("down", [0, *changes]))
         gap = wire(m, "gap", reach + idle.as_signed())
         twists: Value = Const(0)
-        if self._twist in starts:
-            twists = wire(m, "twists", phase == starts.index(self._twist))
-            spans = (max(self._period(self._bits, x) - lane_bits, 0) for x in starts)
+        if self._plan.twist in starts:
+            twists = wire(m, "twists", phase == starts.index(self._plan.twist))
+            spans = (max(self._plan.period(self._bits, x) - lane_bits, 0) for x in starts)
             within &= by_phase("period", [(1 << span) - 1 for span in spans])
         is_row_end = wire(m, "table_row_ends", ((step & below) == below) & ~twists)
         is_last_row = wire(m, "table_phase_ends", (step & within & ~below) == (within & ~below))
@@ -363,7 +271,7 @@ class FusedNtt(wiring.Component):
             "skew": self._fold(base),
             "rotation": select(m, "rotation", phase, rotations),
             "active": select(m, "active", phase, actives),
-            "table_row": Mux(twists, step, table_row) if self._twist in starts else table_row,
+            "table_row": Mux(twists, step, table_row) if self._plan.twist in starts else table_row,
             "twists": twists,
             "last": (step == last_row) & is_last,
         }
@@ -394,9 +302,9 @@ class FusedNtt(wiring.Component):
 
     def _twiddles(self, m: Module, address: Value, twists: Value) -> list[list[Value]]:
         """Each block's twiddles, two cycles after their row's address."""
-        row, part = Signal.like(address, name="fill_row"), Signal(range(self._row_beats))
+        row, part = Signal.like(address, name="fill_row"), Signal(range(self._plan.row_beats))
         m.d.comb += self.twiddles.ready.eq(1)
-        has_twist = self._twist in self._starts
+        has_twist = self._plan.twist in self._plan.starts
         # The twist's rows come last, and have their own half of the first entries' memories.
         has_filled, fills_twist = Signal(name="has_filled"), Signal(name="fills_twist")
         if has_twist:
@@ -404,10 +312,10 @@ class FusedNtt(wiring.Component):
         is_last = Mux(fills_twist, row == self._row_mask(self.log_size), row + 1 == self.table_rows)
         with m.If(self.twiddles.valid):
             m.d.sync += part.eq(part + 1)
-            with m.If((part == self._row_beats - 1) | fills_twist):
+            with m.If((part == self._plan.row_beats - 1) | fills_twist):
                 m.d.sync += [part.eq(0), row.eq(Mux(is_last, 0, row + 1))]
                 with m.If(is_last):
-                    m.d.sync += has_filled.eq(~fills_twist & (self.log_degree > self._twist))
+                    m.d.sync += has_filled.eq(~fills_twist & (self.log_degree > self._plan.twist))
         words: list[list[Value]] = [[] for _ in range(self.blocks)]
         arriving = list(self.twiddles.payload)
         filled: Value = row
@@ -418,7 +326,7 @@ class FusedNtt(wiring.Component):
             beat, port = divmod(place, self._block.radix)
             name, bits = f"table{place}", self.width * self.blocks
             is_shared = has_twist and not beat
-            depth = 2 << len(address) if is_shared else self.tables * self._rows_of_table()
+            depth = 2 << len(address) if is_shared else self.tables * self._plan.table_rows()
             table = self._memory(m, name, bits, depth)
             write, read = table.write_port(), table.read_port()
             m.d.comb += write.addr.eq(Cat(filled, fills_twist) if is_shared else filled)
@@ -473,9 +381,7 @@ class FusedNtt(wiring.Component):
 
         first = self._read_stages + self._block.latency
         results = self._rotated(m, "result", results, at[first].rotation, -1)
-        for low, stage in zip(
-            range(0, self._skew_bits, 2), range(first + 1, self._depth + 1), strict=False
-        ):
+        for stage, low in enumerate(range(0, self._skew_bits, 2), first + 1):
             swaps = dict(enumerate(at[stage].skew[low : low + 2], low))
             # An odd layer shares the LUT that chooses between this word and one being loaded.
             results = [

@@ -70,7 +70,7 @@ _COSTS: dict[tuple[Any, int, Poseidon], Cost] = {}
 def _cost(stretch: Stretch, core: Any) -> Cost:
     program = stretch.program(core)
     timing = time_program(core, program, stretch.degree, HBM)
-    beats = core.ntt._table_beats(stretch.degree)
+    beats = core.ntt._plan.table_beats(stretch.degree)
     beats *= sum(x.op == Op.TWIDDLES for x in program.instructions)
     return Cost(timing.cycles, timing.bytes_moved, timing.operators, beats * core.row_bits // 8)
 

@@ -125,8 +125,8 @@ def _automorphism_latency(core: str) -> Value:
         "last row out. Our HFAuto makes two passes of R cycles where 517 is four, and our Auto "
         "reads and writes a word in the same cycle."
     )
-    component = replace(PAPER, hfauto=core == "hfauto")._circuit().component.auto
-    return replace(modelled(component.cycles(DEGREE), note, core=core), cause="better")
+    top = replace(PAPER, hfauto=core == "hfauto")._circuit().component
+    return replace(modelled(top.automorphism_cycles(DEGREE), note, core=core), cause="better")
 
 
 def automorphism_areas() -> Values:
@@ -138,8 +138,9 @@ def automorphism_areas() -> Values:
 
 
 def _automorphisms(row: str, copies: int) -> Values:
-    figures = {name: copies * x for name, x in breakdown("poseidon").unit("auto").items()}
-    note = f"{_BUFFERED} Its nine layers of switches are pipelined, and move whole rows."
+    columns, switches = (breakdown("poseidon").unit(unit) for unit in ("auto", "router"))
+    figures = {name: copies * (x + switches[name]) for name, x in columns.items()}
+    note = f"{_BUFFERED} Its nine pipelined layers of switches also serve the NTT, and count here."
     note += f" Our machine has one, which is counted {copies} times here." * (copies > 1)
     return area_row(row, figures, _RESOURCES, note, _WHOLE, LUT="ours", FF="ours")
 
@@ -178,10 +179,10 @@ _OPERATORS = {
 _TILING = "The smallest partial products are in LUTs."
 _UNITS = {
     "MA": "Ours has one register stage for 3.",
-    "MM": f"Ours has 3 register stages for 5. {_TILING}",
-    "NTT": "A block has 22 products. Loading, unloading and the blocks have their own networks "
-    "to and from the banks, and those take nearly half of the LUTs.",
-    "SBT": f"Ours has 8 register stages for 11, and a shifter for moduli of any width. {_TILING}",
+    "MM": f"Ours has 2 register stages for 5. {_TILING}",
+    "NTT": "A block has 22 products. The networks between the blocks and the banks take a third "
+    "of the LUTs.",
+    "SBT": f"Ours has 9 register stages for 11, and a shifter for moduli of any width. {_TILING}",
 }
 #: Where we have fewer stages.
 _CAUSES: dict[str, dict[str, Cause]] = {

@@ -251,7 +251,7 @@ class Trident(wiring.Component):
 
         # A table need not fill its last row.
         twiddles = fitted("twiddles", Op.TWIDDLES, plain, WIDTH * pom.lanes)
-        beats = now.table_rows * pom._row_beats
+        beats = now.table_rows * pom._plan.row_beats
         wanted = Countdown(m, "table_beats", beats, ~working, pom.twiddles.valid)
         m.d.comb += [pom.twiddles.payload.eq(twiddles.payload), twiddles.ready.eq(1)]
         m.d.comb += pom.twiddles.valid.eq(twiddles.valid & wanted.any)

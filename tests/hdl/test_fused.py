@@ -15,6 +15,8 @@ SHAPES = [
     {"degree": 32, "width": 17, "fusion": 2, "blocks": 2},
     {"degree": 1024},
     {"degree": 128, "width": 14, "fusion": 2, "blocks": 2, "twist": True},
+    {"degree": 256, "width": 14, "fusion": 1, "blocks": 8},
+    pytest.param({"degree": 1024, "width": 14, "fusion": 2, "blocks": 8}, marks=pytest.mark.full),
     pytest.param({"degree": 4, "width": 7, "fusion": 2, "twist": True}, marks=pytest.mark.full),
     pytest.param({"degree": 512, "width": 14, "fusion": 4}, marks=pytest.mark.full),
     pytest.param({"degree": 256, "width": 54, "fusion": 3, "blocks": 2}, marks=pytest.mark.full),
@@ -60,7 +62,7 @@ def test_the_twist_takes_the_papers_table_from_three_and_a_half_limbs_to_one_and
     cores = [hdl.FusedNtt(degree=65536, blocks=64, twist=twist) for twist in (False, True)]
     # Rows of three beats, by phase from the lowest up. The twist has a beat for each of 128 steps.
     beats = [3 * (128 + 16 + 2 + 1 + 1 + 1), 3 * (16 + 2 + 1 + 1 + 1) + 128]
-    assert [core._table_beats(65536) for core in cores] == beats
+    assert [core._plan.table_beats(65536) for core in cores] == beats
     assert cores[0].timing() == cores[1].timing()
 
 

@@ -27,7 +27,7 @@ def _encoded(core: Poseidon, degree: int, instruction: Instruction, address: int
     if instruction.modulus:
         fields |= core.sbt.reducer.settings(instruction.modulus)
     if step is None:
-        beats = core.ntt._table_beats(degree) if op == Op.TWIDDLES else degree // core.lanes
+        beats = core.ntt._plan.table_beats(degree) if op == Op.TWIDDLES else degree // core.lanes
         fields |= {"factor": address, "offset": beats}
     else:
         fields |= {"a": step.a, "b": step.b or 0, "c": step.c or 0, "offset": step.offset}
@@ -73,7 +73,7 @@ def run_program(link: Link, program: Program, arrays: list[Array]) -> Array:
         "address": link.put(np.pad(words, ((0, 0), (0, max(0, core.lanes - words.shape[1]))))),
         "instructions": len(words),
         "log_degree": degree.bit_length() - 1,
-        "table_rows": core.ntt._rows_of_table(degree),
+        "table_rows": core.ntt._plan.table_rows(degree),
     }
     link.send([pack(COMMAND, command)])
     limbs = [link.get(address(x), (degree,), np.uint32) for x in program.results.ravel().tolist()]

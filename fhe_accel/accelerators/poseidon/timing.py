@@ -90,7 +90,7 @@ def time_program(
 ) -> Timing:
     durations, port, ntt = _durations(core, degree), MemoryPort(memory), _Ntt(core, degree, outside)
     rows, held = degree // core.lanes, dict.fromkeys(OPERATORS, 0)
-    table = -(-outside.table_words // core.lanes) if outside else core.ntt._table_beats(degree)
+    table = -(-outside.table_words // core.lanes) if outside else core.ntt._plan.table_beats(degree)
     size, latency = core.row_bits // 8, max(memory.latency - 1, 0)
 
     def read(start: int, beats: int) -> int:

@@ -62,7 +62,7 @@ class Program:
         size = min(core.degree, max(degree, core.words, 1 << (x.size.bit_length() - 1)))
         rows = self.rows(-(-x.size // size) * size)
         settings = {**pom.settings(q, degree=degree, size=size), "inverse": inverse}
-        table_rows = self.rows(settings["table_rows"] * pom._row_beats * pom.lanes)
+        table_rows = self.rows(settings["table_rows"] * pom._plan.row_beats * pom.lanes)
         source = self.link.put(x, lambda _: _twiddles(pom, q, degree, inverse, size), table_rows)
         self.add(Op.TWIDDLES, source, table_rows, 0, 0, **settings)
         source, target = self._store(x, x.shape, rows), self.reserve(rows)
