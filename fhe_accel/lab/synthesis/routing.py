@@ -1,17 +1,27 @@
 """A routed clock rate on a Lattice ECP5-85F from nextpnr, and a bitstream."""
 
+import inspect
+import itertools
 import json
 import os
 import shutil
 import sysconfig
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ... import files
+from ...backends.devices import DEVICES
 from ...backends.rtl import tools
 from ...backends.rtl.cache import cached
 from ...errors import InputError, ToolError
+from . import counting
 from .fpga import run_flow
+
+#: With more LUTs than this, nextpnr's default placer packs a design too tightly to route well.
+_SMALL = 4000
+#: The multipliers' sites: the chip's three rows, middle first, and each one's columns and numbers.
+_ROWS = 34, 10, 58
+_SITES = [(x + k, k) for x in (*range(4, 60, 9), *range(69, 120, 9)) for k in (0, 1, 4, 5)]
 
 
 def _find(program: str) -> str | None:
@@ -51,6 +61,35 @@ def cause_of(error: ToolError) -> str:
     return next((line for line in lines if "ERROR" in line), lines[-1]).rstrip(".")
 
 
+def _place_multipliers(cells: dict[str, Any]) -> None:
+    """Fix each module's side by side. Scattered by nextpnr, they halve a large design's clock."""
+    names = sorted(name for name, cell in cells.items() if cell["type"] == "MULT18X18D")
+    rows: dict[int, list[str]] = {y: [] for y in _ROWS}
+    for _, own in itertools.groupby(names, lambda name: name.rpartition(".")[0]):
+        row = min(rows.values(), key=len)
+        for name in own:
+            row = row if len(row) < len(_SITES) else min(rows.values(), key=len)
+            row.append(name)
+    for y, row in rows.items():
+        for name, (x, k) in zip(row, _SITES[(len(_SITES) - len(row)) // 2 :], strict=False):
+            cells[name]["attributes"]["BEL"] = f"X{x}/Y{y}/MULT18_{k}"
+
+
+def _planned(path: Path, top: str) -> list[str]:
+    """Gives a large netlist a floorplan, and the options to place it. One too large is refused."""
+    netlist, chip = json.loads(path.read_text()), DEVICES["ecp5-85f"]
+    cells = netlist["modules"][top]["cells"]
+    used = counting.count(list(cells.values()), counting.FAMILIES["ecp5"])
+    del used["depth"]
+    if chip._excess(used):
+        raise ToolError(chip._verdict(used))
+    if used["lut"] <= _SMALL:
+        return []
+    _place_multipliers(cells)
+    path.write_text(json.dumps(netlist))
+    return ["--placer", "static"]
+
+
 def route(rtlil: str, top: str, nextpnr: str, board: Board | None = None) -> tuple[float, bytes]:
     """The clock in MHz, and for a board the bitstream. With no board, the ports reach no pins."""
     commands = ["read_rtlil design.il", f"synth_ecp5 -top {top} -json netlist.json"]
@@ -63,13 +102,14 @@ def route(rtlil: str, top: str, nextpnr: str, board: Board | None = None) -> tup
         (folder / "design.il").write_text(rtlil)
         (folder / "pins.lpf").write_text(board.pins if board else "")
         run_flow(commands, folder)
-        tools.run([nextpnr, *options], folder)
+        tools.run([nextpnr, *options, *_planned(folder / "netlist.json", top)], folder)
         (folder / "netlist.json").unlink()
         if board:
             tools.run([board.packer, "--compress", "design.config", "design.bit"], folder)
 
     version = tools.run([nextpnr, "--version"], Path.cwd()).splitlines()[-1]
     inputs = [rtlil, *commands, *options, tools.yosys().version, version, *(board or ())]
+    inputs += map(inspect.getsource, (_planned, _place_multipliers))
     folder = cached("route", inputs, build, f"Routing {top}")
     if not (clocks := json.loads((folder / "report.json").read_text())["fmax"]):
         raise ToolError("It has no path from a register to a register.")
