@@ -9,6 +9,8 @@ from amaranth.lib.memory import Memory
 LOGIC_DEPTH = 6
 #: Marks a memory whose initial content does not matter. Large initialisers slow every tool.
 UNINITIALISED = "uninitialised"
+#: Marks a two-port memory whose words are never read in the cycle in which they are written.
+NO_COLLISIONS = "no_collisions"
 _LUT_RAM_DEPTH = 32
 
 

@@ -11,7 +11,7 @@ from operator import or_
 from amaranth import Cat, Module, Mux, Signal, Value
 from amaranth.lib.memory import WritePort
 
-from ..pipeline import ram, select, wire
+from ..pipeline import NO_COLLISIONS, ram, select, wire
 
 BANKS = 4
 #: Nine words fill the width of four UltraRAMs, or of eight block RAMs with two ports.
@@ -82,6 +82,7 @@ class Scratchpad:
         outputs: list[list[Value]] = [[] for _ in self._ports]
         for bank in range(self._banks):
             m.submodules[f"bank{bank}"] = memory = ram(len(written[0]), self._depth, self._style)
+            memory.attrs[NO_COLLISIONS] = 1
             writes: list[WritePort] = []
             for port, words, own in zip(self._ports, written, outputs, strict=True):
                 # An UltraRAM's second port sees what its first writes. No program depends on that.

@@ -211,6 +211,52 @@ def test_a_design_whose_names_trip_yosys_is_counted_and_routed():
 
 
 @pytest.mark.full
+def test_poseidons_two_port_scratchpad_maps_to_an_ecp5s_block_ram():
+    sizes = {"degree": 1024, "lanes": 2, "fusion": 1}
+    few, many = (
+        lab.synth("poseidon", sizes, scratchpad_limbs=n, device="ecp5-85f", route=False)
+        for n in (8, 16)
+    )
+    # Eight more limbs of 1,024 words are 256 Kbit, in blocks of 1,024 words of 16 bits.
+    assert (many.fits, many.bram - few.bram) == (True, 16)
+
+
+def netlist_of_multipliers(path, modules):
+    cell = {"type": "MULT18X18D", "attributes": {}, "connections": {}, "port_directions": {}}
+    cells = {f"{x}.m{n}": cell for x, count in modules.items() for n in range(count)}
+    cells |= {f"lut{n}": cell | {"type": "LUT4"} for n in range(5000)}
+    path.write_text(json.dumps({"modules": {"top": {"cells": cells}}}))
+    return path
+
+
+@pytest.mark.parametrize("counts", [[14] * 8, [156], [40, 40, 40, 36]])
+def test_a_floorplan_gives_each_multiplier_a_site_beside_its_modules_others(tmp_path, counts):
+    modules = {f"core.unit{n}": count for n, count in enumerate(counts)}
+    path = netlist_of_multipliers(tmp_path / "netlist.json", modules)
+    assert routing._planned(path, "top") == ["--placer", "static"]
+    cells = json.loads(path.read_text())["modules"]["top"]["cells"]
+    sites = {x: cell["attributes"]["BEL"] for x, cell in cells.items() if ".m" in x}
+    assert len(set(sites.values())) == sum(counts)
+    own = [site.split("/") for x, site in sites.items() if x.startswith("core.unit0.")]
+    if counts[0] <= 52:
+        columns = [int(x[1:]) for x, _, _ in own]
+        # Four multipliers take nine columns.
+        assert len({y for _, y, _ in own}) == 1
+        assert max(columns) - min(columns) <= 9 * counts[0] / 4 + 2
+
+
+def test_a_design_too_large_to_route_is_refused_with_the_sum(tmp_path):
+    path = netlist_of_multipliers(tmp_path / "netlist.json", {"core": 157})
+    with pytest.raises(fa.ToolError, match="does not fit ecp5-85f, as it needs 157 DSP of 156"):
+        routing._planned(path, "top")
+
+
+@pytest.mark.full
+def test_the_default_ntt_routes_at_80_mhz():
+    assert lab.synth("ntt", route=True).ecp5_mhz >= 80
+
+
+@pytest.mark.full
 def test_pins_give_a_bitstream(tmp_path):
     sites = [
         "G2",

@@ -30,7 +30,9 @@ _KNOWN_DIGEST = "70aba8ccab4e3411"
 #: The short cuts replace Amaranth's methods for a while, so one design is converted at a time.
 _LOCK = threading.RLock()
 
-_PLAIN_RAM = re.compile(rf"attribute \\{UNINITIALISED} 1\n\s*memory .* \\(\S+)\n")
+_PLAIN_RAM = re.compile(
+    rf"attribute \\{UNINITIALISED} 1\n(?: *attribute .*\n)*\s*memory .* \\(\S+)\n"
+)
 _CONTENT = re.compile(
     r'  cell \$meminit_v2 \S+\n    parameter \\MEMID "\\\\(\S+)"\n(?:    .*\n)*  end\n'
 )

@@ -1,5 +1,6 @@
 """Resources, fit, clock, area and energy, from open tools (docs/physical.md)."""
 
+import re
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
@@ -9,6 +10,7 @@ from ...backends.rtl import tools
 from ...backends.rtl.catalogue import CoreLike
 from ...backends.rtl.circuit import Circuit, label_of
 from ...errors import InputError, ToolError
+from ...hdl.pipeline import NO_COLLISIONS
 from ..catalogue import Parameters, circuit_of
 from . import asic, fpga, routing
 from .counting import FAMILIES, Family
@@ -95,11 +97,20 @@ def _without_uram(rtlil: str) -> str:
     return rtlil.replace(ULTRA, "\n")
 
 
+def _for_ecp5(rtlil: str) -> str:
+    """Its block RAM defines no order between two ports, so a memory that needs none says so."""
+    ordered = r"(TRANSPARENCY_MASK) 2'\d\d(\s+parameter .COLLISION_X_MASK) 2'00"
+    return "\nmodule ".join(
+        re.sub(ordered, r"\1 2'00\2 2'11", text) if f"\\{NO_COLLISIONS} " in text else text
+        for text in _without_uram(rtlil).split("\nmodule ")
+    )
+
+
 def _targeted(rtlil: str, device: Device | None) -> tuple[str, Family]:
     family = FAMILIES[device.family if device else "ultrascale+"]
     if device and device.uram:
         return rtlil, family._replace(command=f"{family.command} -uram")
-    return _without_uram(rtlil), family
+    return (_for_ecp5 if family.title == "ECP5" else _without_uram)(rtlil), family
 
 
 class Breakdown:
@@ -155,7 +166,7 @@ def synth_circuit(
         note += " It is too large to be routed unless that is asked for."
     elif nextpnr:
         try:
-            figures["ecp5_mhz"] = routing.route(_without_uram(rtlil), top, nextpnr)[0]
+            figures["ecp5_mhz"] = routing.route(_for_ecp5(rtlil), top, nextpnr)[0]
         except ToolError as error:
             note += f" There is no ECP5 clock rate: {routing.cause_of(error)}."
     if library:
@@ -171,7 +182,7 @@ def _write_bitstream(circuit: Circuit, board: routing.Board, path: files.PathLik
         raise routing.missing("nextpnr-ecp5")
     rtlil, top, _ = netlist_of(circuit)
     try:
-        mhz, content = routing.route(_without_uram(rtlil), top, nextpnr, board)
+        mhz, content = routing.route(_for_ecp5(rtlil), top, nextpnr, board)
     except ToolError as error:
         raise InputError(f"There is no bitstream: {routing.cause_of(error)}.") from None
     files.write_bytes(path, content)
