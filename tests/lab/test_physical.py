@@ -19,7 +19,7 @@ from fhe_accel.backends.rtl.elaboration import to_rtlil
 from fhe_accel.backends.technology import technology_of
 from fhe_accel.hdl.pipeline import UNINITIALISED, register
 from fhe_accel.lab import synthesis
-from fhe_accel.lab.synthesis import counting, fpga, hierarchy
+from fhe_accel.lab.synthesis import counting, fpga, hierarchy, routing
 
 OSU = Path("/usr/share/qflow/tech/osu018/osu018_stdcells.lib")
 ULTRASCALE = counting.FAMILIES["ultrascale+"]
