@@ -43,15 +43,15 @@ class _Engine:
         self.write, read = program.write_port(), program.read_port()
         self.now = data.View(INSTRUCTION, read.data)
         m.d.comb += [self.write.addr.eq(self.count), read.addr.eq(self.done)]
-        self._is_fetched = Signal(name=f"{name}_fetched")
-        m.d.sync += self._is_fetched.eq(is_running & ~self.finish & (self.done != self.count))
+        self.is_fetched = Signal(name=f"{name}_fetched")
+        m.d.sync += self.is_fetched.eq(is_running & ~self.finish & (self.done != self.count))
         m.d.sync += self.is_busy.eq(self.start | self.is_busy & ~self.finish)
         for count, grows in ((self.count, self.write.en), (self.done, self.finish)):
             with m.If(grows):
                 m.d.sync += count.eq(count + 1)
 
     def follow(self, m: Module, other: "_Engine") -> None:
-        m.d.comb += self.start.eq(self._is_fetched & ~self.is_busy & (other.done >= self.now.after))
+        m.d.comb += self.start.eq(self.is_fetched & ~self.is_busy & (other.done >= self.now.after))
 
     def does(self, *ops: Op) -> Value:
         return self.now.op.matches(*ops)
@@ -166,6 +166,9 @@ class Poseidon(wiring.Component):
                 engine.write.en.eq(is_whole & (is_operator == kind)),
             ]
 
+        with m.If(~engines[0].is_fetched):
+            m.d.comb += movers.reads.payload.eq(Cat(command.address, beats))
+
         with m.FSM():
             with m.State("idle"):
                 m.d.comb += self.i.ready.eq(1)
@@ -175,7 +178,6 @@ class Poseidon(wiring.Component):
             with m.State("size"):
                 m.next = "ask"
             with m.State("ask"):
-                m.d.comb += movers.reads.payload.eq(Cat(command.address, beats))
                 m.d.comb += movers.reads.valid.eq(page != 0)
                 m.d.sync += [count.eq(0) for e in engines for count in (e.count, e.done)]
                 m.d.sync += [left.eq(beats), command.address.eq(command.address + beats)]
