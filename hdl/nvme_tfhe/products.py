@@ -54,7 +54,7 @@ class Products:
         for half in range(2):
             banks = [ram(m, f"sum{half}_{side}", row_bits, sizes.steps) for side in range(2)]
             ports = [bank.read_port() for bank in banks]
-            m.d.comb += [port.addr.eq(Mux(self.busy, at[-3].step, self.step)) for port in ports]
+            m.d.comb += [port.addr.eq(Mux(self.busy, at[-4].step, self.step)) for port in ports]
             even, odd = (words_of(port.data, 64) for port in ports)
             self.sums.append(even + odd)
             totals = []
@@ -62,7 +62,8 @@ class Products:
                 unit = gated(m, f"lane{half}_{lane}", self.busy)
                 factor = register(unit, "factor", factors[half * len(digits) + lane], cycles=2)
                 product, total = multiply(unit, digit, factor), Signal(64, reset_less=True)
-                stored = Mux(order.keep, Mux(now.side, odd[lane], even[lane]), 0)
+                stored = Mux(order.keep, Mux(at[-3].side, odd[lane], even[lane]), 0)
+                stored = register(unit, "stored", stored)
                 added = add_mod(unit, "sum", Mux(now.spectrum, total, stored), product, MODULUS)
                 unit.d.sync += total.eq(Mux(now.valid, added, total))
                 totals.append(total)
