@@ -67,7 +67,7 @@ class Engine(Block):
             m.d.sync += is_ordered.eq(orders | (waiting != 1))
         m.d.sync += unfinished.eq(unfinished + orders - valid_after(m, "ended", ends, 1))
         head, results = self._chain(m, degree, sequencer, key_load, is_ordered, begins)
-        m.d.comb += ends.eq(Place(m, "results", sizes, degree, fires(results)).ends)
+        m.d.comb += ends.eq(Place(m, "results", degree, fires(results)).ends)
 
         loops = register(m, "loops", self.settings.operation >= Operation.INITIALISE)
         rotates = self._is(m, Operation.ROTATE)
@@ -75,18 +75,23 @@ class Engine(Block):
         m.d.comb += [head.payload.eq(inout.o.payload), head.valid.eq(inout.o.valid & feeds)]
         m.d.comb += inout.o.ready.eq(Mux(sequencer.draining, self.o.ready, head.ready & feeds))
 
+        # A RAM's words come too late in the cycle for an adder.
+        m.submodules.carried = carried = Skid(sizes.beat, registered=True)
         # No more accumulators exist than either FIFO holds, so in a loop neither is ever full.
         returns = wire(m, "returns", loops & results.valid)
         m.d.comb += [
             results.ready.eq(Mux(loops, inout.i.ready, output.i.ready)),
-            inout.i.payload.eq(Mux(returns, self._sum(m, results, output.o), self.i.payload)),
+            inout.i.payload.eq(Mux(returns, self._sum(m, results, carried.o), self.i.payload)),
             inout.i.valid.eq(returns | self.i.valid & ~key_load.storing),
             key_load.data.payload.eq(self.i.payload),
             key_load.data.valid.eq(self.i.valid),
             self.i.ready.eq(Mux(key_load.storing, key_load.data.ready, inout.i.ready & ~returns)),
             output.i.payload.eq(Mux(loops, inout.o.payload, results.payload)),
             output.i.valid.eq(Mux(loops, rotates & fires(head), results.valid)),
-            output.o.ready.eq(Mux(loops, fires(results), self.o.ready)),
+            output.o.ready.eq(Mux(loops, carried.i.ready, self.o.ready)),
+            carried.i.payload.eq(output.o.payload),
+            carried.i.valid.eq(output.o.valid & loops),
+            carried.o.ready.eq(fires(results)),
         ]
 
         idle = (unfinished == 0) & (output.level == 0) & key_load.stored
@@ -159,7 +164,7 @@ class Engine(Block):
 
         # The init block: a flat body and no mask, which the substitution block then rotates.
         enters = Mux(initialises, fires(substitution.i), fires(skids[0].i))
-        entering = Place(m, "entering", sizes, degree, wire(m, "enters", enters))
+        entering = Place(m, "entering", degree, wire(m, "enters", enters))
         flat = Mux(entering.part, 0, self.settings.amplitude).replicate(LANES)
         m.d.comb += [
             substitution.i.payload.eq(Mux(initialises, flat, intt.o.payload)),

@@ -7,8 +7,12 @@ from amaranth.lib.wiring import In
 
 from ..pipeline import register, select, valid_after, wire
 from ..streams import fires
+from ..switches import registered
 from .buffers import PolynomialBuffer, Ram
 from .common import Block, Place, Sizes, counter
+
+#: From a beat's turn to its words at the butterflies.
+READ_STAGES = 2
 
 
 def _paired(m: Module, name: str, within_lines: Value, words: list[Value]) -> list[Value]:
@@ -22,7 +26,7 @@ class _Progress(Place):
     """A place in the passes of a transform: each stage of one polynomial, then of the other."""
 
     def __init__(self, m: Module, name: str, module: "Iterative", degree: Value, step: Value):
-        super().__init__(m, name, module.sizes, degree, step)
+        super().__init__(m, name, degree, step)
         levels = module.settings.log_degree
         stage, self.is_last = counter(
             m, f"{name}_stage", len(levels), self.ends, levels, is_long=True
@@ -55,7 +59,7 @@ class Iterative(Block):
         m, sizes = Module(), self.sizes
         degree, enable = self.degree_now(m), wire(m, "enable", self.o.ready | ~self.o.valid)
         issues, passes = Signal(), Signal(range(3))
-        retires = valid_after(m, "valid", issues, sizes.butterfly.latency + 1)
+        retires = valid_after(m, "valid", issues, READ_STAGES + sizes.butterfly.latency)
         reading = _Progress(m, "reading", self, degree, issues)
         writing = _Progress(m, "writing", self, degree, retires)
 
@@ -86,6 +90,7 @@ class Iterative(Block):
             for k, word in enumerate(buffer.read(reading.row, reading.distance))
         ]
         words = _paired(m, "operand", register(m, "within", reading.within_lines), words)
+        words, twiddles = registered(m, "operands", words), registered(m, "twiddles", twiddles)
         results = self.butterflies(m, words, twiddles, inverse=self.inverse)
         results = _paired(m, "result", writing.within_lines, results)
         buffer.write(retires, writing.row, writing.distance, results)
@@ -105,7 +110,7 @@ class Bank(Block):
         degree, bits = self.degree_now(m), max(1, (self.count - 1).bit_length())
 
         def turn(name: str, port: Any) -> Value:
-            place = Place(m, name, self.sizes, degree, fires(port))
+            place = Place(m, name, degree, fires(port))
             return counter(m, f"{name}_turn", bits, place.ends, self.count)[0]
 
         filling, emptying = turn("filling", self.i), turn("emptying", self.o)

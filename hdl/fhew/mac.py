@@ -40,7 +40,7 @@ class Mac(Block):
         m.submodules.path = EnableInserter(enable)(path)
         sums = self._sums(path, place, finished)
 
-        leaving = Place(m, "leaving", sizes, degree, fires(self.o))
+        leaving = Place(m, "leaving", degree, fires(self.o))
         for part, fifo in enumerate((bodies, masks)):
             m.d.comb += fifo.i.payload.eq(Cat(sums[part * LANES :][:LANES]))
             m.d.comb += fifo.i.valid.eq(finished & enable)
@@ -52,8 +52,12 @@ class Mac(Block):
     def _sums(self, m: Module, place: DigitPlace, finished: Signal) -> list[Value]:
         sizes, latency = self.sizes, self.sizes.multiplier.latency + 1
         ram = Ram(m, "sums", 2 * LANES * sizes.width, sizes.beats)
-        beat = register(m, "beat", place.beat, cycles=latency - 1)
-        earlier, restarts = ram.read(beat), register(m, "restarts", place.is_first, cycles=latency)
+        # A sum is written three cycles after it is read, and a polynomial has at least four beats.
+        beat = register(m, "beat", place.beat, cycles=latency - 2)
+        earlier, restarts = (
+            ram.read(beat),
+            register(m, "restarts", place.is_first, cycles=latency - 1),
+        )
 
         sums, words = [], [register(m, "word", word) for word in self.i.payload]
         for number, key in enumerate(self.keys.payload):
@@ -64,11 +68,13 @@ class Mac(Block):
             product = sizes.multiplier.build(
                 inner, self.settings, words[lane], register(inner, "factor", factor)
             )
-            total = wire(inner, "total", Mux(restarts, 0, earlier.word_select(number, sizes.width)))
+            total = register(
+                inner, "total", Mux(restarts, 0, earlier.word_select(number, sizes.width))
+            )
             total = add_mod(inner, "sum", total, product, self.settings.modulus)
             sums.append(register(inner, "sum", total))
 
         valid = valid_after(m, "valid", fires(self.i), latency + 1)
-        ram.write(valid, register(m, "written", beat, cycles=2), Cat(sums))
+        ram.write(valid, register(m, "written", beat, cycles=3), Cat(sums))
         m.d.comb += finished.eq(valid & register(m, "last", place.is_last, cycles=latency + 1))
         return sums

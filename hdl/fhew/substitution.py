@@ -37,7 +37,7 @@ class Substitution(Block):
         banks = [Ram(m, f"bank{k}", 2 * sizes.width, 4 * sizes.beats) for k in range(2)]
         held, fill_slot, read_slot = Signal(range(3)), Signal(), Signal()
 
-        filling = Place(m, "filling", sizes, degree, fires(self.i))
+        filling = Place(m, "filling", degree, fires(self.i))
         for k, bank in enumerate(banks):
             row = Cat(filling.beat, filling.part, fill_slot)
             bank.write(fires(self.i), row, Cat(self.i.payload[k], self.i.payload[k + 2]))

@@ -8,6 +8,7 @@ from ...backends.rtl.driven import DrivenCircuit
 from ...backends.rtl.simulation import Memory
 from ...hdl.fhew.common import LANES, Operation
 from ...hdl.fhew.decomposition import Decomposition
+from ...hdl.fhew.iterative import READ_STAGES
 from ...hdl.fhew.keys import KEYS_AHEAD
 from ...hdl.fhew.substitution import Substitution
 from ...kernels.gadget import Gadget
@@ -61,7 +62,7 @@ class Timing:
         ports = circuit.ports
         self._bytes = [beat_bytes(bits) for bits in (ports.inputs["i"], ports.output, ports.memory)]
         self.beats, self.levels = work.degree // LANES, work.degree.bit_length() - 1
-        self._butterfly = self.engine.sizes.butterfly.latency + 1
+        self._butterfly = self.engine.sizes.butterfly.latency
 
     def _moved(self, *beats: int) -> int:
         """The bytes of so many beats in, out, and of external memory."""
@@ -73,8 +74,9 @@ class Timing:
 
     def _iterative(self) -> tuple[int, int]:
         """An iterative module's cycles for a pair of polynomials, and until its first result."""
-        stage = max(2 * self.beats, self.beats + self._butterfly)
-        return self.levels * stage, (self.levels - 1) * stage + self._butterfly
+        depth = READ_STAGES + self._butterfly
+        stage = max(2 * self.beats, self.beats + depth)
+        return self.levels * stage, (self.levels - 1) * stage + depth
 
     def _polynomials(self, operation: Operation) -> int:
         """That one pass sends through the NTT."""
@@ -86,7 +88,7 @@ class Timing:
     def _tail(self) -> int:
         """From a read of the substitution block to the MAC's output."""
         # Each stage but the last two holds a run of beats back: N/4, N/8 and so on to 2.
-        transform = self.levels * self._butterfly + (2 * self.beats - 2) + (self.levels - 2)
+        transform = self.levels * (self._butterfly + 1) + (2 * self.beats - 2) + (self.levels - 2)
         if self.engine.symmetric:
             transform = self._iterative()[1]
         mac = self.engine.sizes.multiplier.latency + 2 + _FIFO
