@@ -41,9 +41,12 @@ class _Engine:
             shape=INSTRUCTION.size, depth=PAGE, init=[]
         )
         self.write, read = program.write_port(), program.read_port()
-        self.now = data.View(INSTRUCTION, read.data)
-        m.d.comb += [self.write.addr.eq(self.count), read.addr.eq(self.done)]
+        self.now = Signal(INSTRUCTION, name=f"{name}_now", reset_less=True)
         self.is_fetched = Signal(name=f"{name}_fetched")
+        # The next instruction is read while this one runs.
+        m.d.comb += [self.write.addr.eq(self.count), read.addr.eq(self.done + self.is_busy)]
+        with m.If(~self.is_fetched):
+            m.d.sync += self.now.eq(read.data)
         m.d.sync += self.is_fetched.eq(is_running & ~self.finish & (self.done != self.count))
         m.d.sync += self.is_busy.eq(self.start | self.is_busy & ~self.finish)
         for count, grows in ((self.count, self.write.en), (self.done, self.finish)):
@@ -192,7 +195,9 @@ class Poseidon(wiring.Component):
                     m.d.sync += word.eq(Cat(word[self.row_bits :], movers.read_data.payload))
                     m.d.sync += left.eq(left - 1)
                 with m.If(left == 0):
-                    m.next = "run"
+                    m.next = "read"
+            with m.State("read"):
+                m.next = "run"
             with m.State("run"):
                 m.d.comb += is_running.eq(1)
                 with m.If(Cat(engine.done == engine.count for engine in engines).all()):

@@ -16,7 +16,7 @@ _NEXT_ON_SAME_ENGINE, _NEXT_ON_OTHER_ENGINE = 2, 1
 #: From asking for a span to its first beat, beside the memory's own latency.
 _READ_START, _WRITE_START = 3, 2
 _READ_END, _WRITE_END = 1, 2
-_COMMAND, _PAGE_START, _PAGE_END = 2, 3, 2
+_COMMAND, _PAGE_START, _PAGE_END = 2, 4, 2
 
 OPERATORS = {
     Op.ADD: "MA",
