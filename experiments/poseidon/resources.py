@@ -181,7 +181,7 @@ _UNITS = {
     "MA": "Ours has one register stage for 3.",
     "MM": f"Ours has 2 register stages for 5. {_TILING}",
     "NTT": "A block has 22 products. The networks between the blocks and the banks take a third "
-    "of the LUTs.",
+    "of the LUTs, and two twiddle tables over half of the block RAM.",
     "SBT": f"Ours has 9 register stages for 11, and a shifter for moduli of any width. {_TILING}",
 }
 #: Where we have fewer stages.

@@ -16,8 +16,8 @@ _FIGURES = "LUT", "FF", "DSP", "BRAM"
 _TILING = "The smallest partial products are in LUTs."
 _UNITS = {
     "MA": (["fhe.ma"], "Each lane has one register stage."),
-    "PoM": (["fhe.pom"], "Its networks and its buffers, which need no block RAM, take most LUTs."),
-    "MM": (["fhe.mm"], f"{_TILING} Each lane also shifts an operand, for moduli of any width."),
+    "PoM": (["fhe.pom"], "Its buffers are LUT RAM, and it has networks to them and from them."),
+    "MM": (["fhe.mm"], _TILING),
     "SM": (["fhe.sm"], f"{_TILING} Ours takes any modulus at run time."),
     "OPRF": (["curve", "hash"], "It is the EC cores and the hash core, which need no DSP."),
 }

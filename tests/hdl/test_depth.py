@@ -24,6 +24,13 @@ SIZES = {
     "blake2b": {"rounds": 1},
     "trident": {"degree": 64, "scratchpad_rows": 64},
 }
+DEVICES = {
+    "fhew": "vu9p",
+    "nvme_tfhe": "vu47p",
+    "poseidon": "u280",
+    "shaper": "vu13p",
+    "trident": "u280",
+}
 QUICK = {"modmul", "sbt"}
 
 
@@ -36,6 +43,15 @@ QUICK = {"modmul", "sbt"}
 )
 def test_no_path_is_deeper_than_the_bound(name):
     assert 0 < lab.synth(name, SIZES.get(name), route=False).depth <= 6
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("size", ["paper", "tuned"])
+@pytest.mark.parametrize("machine", DEVICES)
+def test_each_whole_machine_keeps_the_bound_and_fits_its_papers_device(machine, size):
+    area = lab.synth(f"{machine}:{size}", device=DEVICES[machine])
+    assert area.fits, area
+    assert 0 < area.depth <= 6
 
 
 @pytest.mark.full
