@@ -97,8 +97,12 @@ class _Buffers(wiring.Component):
 
     def _write(self, m: Module, core: Any, bus: Any) -> None:
         """A burst's address is taken with its last beat, so each one in `bursts` is whole."""
-        beat = Cat(core.wdata, core.wstrb, core.wlast)
+        beat = Cat(core.wdata, core.wstrb)
         m.submodules.write_beats = beats = Fifo(len(beat), longest_burst(self.width))
+        # A block RAM would give `wlast` too late in the cycle, so it has a queue of its own.
+        m.submodules.write_ends = ends = Fifo(1, beats.depth)
+        m.d.comb += [ends.i.payload.eq(core.wlast), ends.i.valid.eq(beats.i.valid)]
+        m.d.comb += [bus.wlast.eq(ends.o.payload), ends.o.ready.eq(beats.o.ready)]
         m.submodules.bursts = bursts = Fifo(len(request(core, "aw")), _WHOLE_BURSTS)
         # A queue holds one more than its depth, so there is still room a cycle after this says so.
         has_room = register(m, "has_room", Cat(x.level < x.depth for x in (beats, bursts)).all())
@@ -117,7 +121,7 @@ class _Buffers(wiring.Component):
         m.d.comb += [
             request(bus, "aw").eq(bursts.o.payload),
             bus.awvalid.eq(bursts.o.valid & ~addressed),
-            Cat(bus.wdata, bus.wstrb, bus.wlast).eq(beats.o.payload),
+            Cat(bus.wdata, bus.wstrb).eq(beats.o.payload),
             bus.wvalid.eq(bursts.o.valid & ~sent),
             beats.o.ready.eq(bus.wvalid & bus.wready),
             bursts.o.ready.eq(is_addressed & is_sent),

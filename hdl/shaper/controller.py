@@ -214,8 +214,11 @@ class Controller(wiring.Component):
         is_reading = valid_after(m, "is_reading", is_issuing, _DIGIT)
         operands = {"modulus": register(m, "modulus", modulus), "reciprocal": reciprocal}
         for name, port in zip("abc", self.reads[1:], strict=True):
-            place, value = step[name], Signal(bits, name=name, reset_less=True)
-            found = self._locate(m, f"{name}_place", place, who, digit)
+            place = data.View(
+                step[name].shape(), register(m, f"{name}_from", step[name].as_value())
+            )
+            value = Signal(bits, name=name, reset_less=True)
+            found = self._locate(m, f"{name}_place", step[name], who, digit)
             m.d.comb += [port.row.eq(found.row), port.valid.eq(is_reading)]
             found = data.View(self._tag, register(m, f"{name}_found", found.as_value(), cycles=2))
             row = register(m, f"{name}_row", port.data)

@@ -109,7 +109,7 @@ def route(rtlil: str, top: str, nextpnr: str, board: Board | None = None) -> tup
 
     version = tools.run([nextpnr, "--version"], Path.cwd()).splitlines()[-1]
     inputs = [rtlil, *commands, *options, tools.yosys().version, version, *(board or ())]
-    inputs += map(inspect.getsource, (_planned, _place_multipliers))
+    inputs += inspect.getsource(_planned), inspect.getsource(_place_multipliers)
     folder = cached("route", inputs, build, f"Routing {top}")
     if not (clocks := json.loads((folder / "report.json").read_text())["fmax"]):
         raise ToolError("It has no path from a register to a register.")
