@@ -22,7 +22,7 @@ class BankedNtt(SharingNtt):
         return list(words)
 
     def skew(self, row: Value) -> Value:
-        """A bit for each of the lanes' numbers'."""
+        """It has as many bits as a lane's number."""
         return Cat(self._fold(row), Const(0, self._lane_bits - self._skew_bits))
 
 

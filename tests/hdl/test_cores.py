@@ -72,10 +72,11 @@ def test_tiles_cover_each_wanted_bit_product_once_and_fit_a_dsp(width):
 
 @pytest.mark.parametrize("width", range(2, 65))
 def test_the_quotients_estimate_loses_less_than_its_slack(width):
-    product = Barrett(width)._estimate
-    loss = (2**width - 1) * (2 ** (width + 1) - 1)
-    for (x, y, across, down), span in zip(product.tiles, product.spans, strict=True):
-        loss -= (2**across - 1) * (2**down - 1) * 2 ** (x + y)
-        loss += 2**span.start - 2 ** (x + y)
-        assert len(span) > 0
-    assert 0 <= loss < 2 ** (width - 1)
+    for headroom in range(5):
+        product, bits = Barrett(width, headroom)._estimate, width + headroom
+        loss = (2**bits - 1) * (2 ** (bits + 1) - 1)
+        for (x, y, across, down), span in zip(product.tiles, product.spans, strict=True):
+            loss -= (2**across - 1) * (2**down - 1) * 2 ** (x + y)
+            loss += 2**span.start - 2 ** (x + y)
+            assert len(span) > 0
+        assert 0 <= loss < 2 ** (bits - 1)

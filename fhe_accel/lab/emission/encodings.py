@@ -29,8 +29,8 @@ _BARRETT = """\
 
 For a modulus q and words of w bits, `modulus` is q, `shift` is w less the bits of q, and
 `reciprocal` is floor((2^(w + v) - 1) / (q 2^shift)) - 2^v. All three are 0 for q = 2^w. Here v is w
-plus the reducer's headroom: `headroom` in `sbt`, k in a machine whose transform fuses k stages, and
-otherwise 0."""
+plus the reducer's headroom: `headroom` in `sbt`, the stages that a block fuses in `poseidon` and
+`trident`, and otherwise 0."""
 
 _FUSED_TABLE = """\
 ### The fused transform's twiddles
