@@ -8,7 +8,7 @@ from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
 from .bus import ERROR, Isolator, pins
-from .pipeline import wire
+from .pipeline import select, wire
 from .ports import Ports
 
 CONTROL, PACKET_BEATS, BEATS_OUT, STATUS, FIRST_SETTING = 0x00, 0x04, 0x08, 0x0C, 0x10
@@ -138,15 +138,16 @@ class AxiWrapper(wiring.Component):
             m.d.sync += self.s_axil_bvalid.eq(0)
 
     def _reads(self, m: Module, registers: dict[int, Any]) -> None:
+        number, count = self.s_axil_araddr[2:], max(registers) // 4 + 1
+        is_known = wire(m, "is_known", number.matches(*(address // 4 for address in registers)))
+        words = [Value.cast(registers.get(4 * n, 0)) for n in range(count)]
+        word = select(m, "register", number[: (count - 1).bit_length()], words)
         m.d.comb += self.s_axil_arready.eq(~self.s_axil_rvalid)
         with m.If(self.s_axil_arvalid & self.s_axil_arready):
             m.d.sync += [
                 self.s_axil_rvalid.eq(1),
-                self.s_axil_rresp.eq(_SLVERR),
-                self.s_axil_rdata.eq(0),
+                self.s_axil_rresp.eq(Mux(is_known, _OKAY, _SLVERR)),
+                self.s_axil_rdata.eq(Mux(is_known, word, 0)),
             ]
-            for address, word in registers.items():
-                with m.If(self.s_axil_araddr[2:] == address // 4):
-                    m.d.sync += [self.s_axil_rdata.eq(word), self.s_axil_rresp.eq(_OKAY)]
         with m.Elif(self.s_axil_rready):
             m.d.sync += self.s_axil_rvalid.eq(0)

@@ -155,7 +155,7 @@ def counter(
     return count, last
 
 
-def _beat_counter(m: Module, name: str, degree: Value, step: Value) -> tuple[Value, Value]:
+def beat_counter(m: Module, name: str, degree: Value, step: Value) -> tuple[Value, Value]:
     """A polynomial has at least four beats, so its first needs no knowledge of how many."""
     beats = register(m, f"{name}_count", degree[2:])
     return counter(m, name, len(beats) - 1, step, beats, is_long=True)
@@ -165,7 +165,7 @@ class Place:
     """Where a stream of whole RLWE ciphertexts is: which polynomial, and which beat of it."""
 
     def __init__(self, m: Module, name: str, degree: Value, step: Value) -> None:
-        self.beat, last = _beat_counter(m, f"{name}_beat", degree, step)
+        self.beat, last = beat_counter(m, f"{name}_beat", degree, step)
         self.part = Signal(name=f"{name}_part")
         #: Whether this step ends a polynomial, and whether it ends the ciphertext.
         self.ends_part = wire(m, f"{name}_ends_part", step & last)
@@ -197,7 +197,7 @@ class DigitPlace:
 
         self.whole = by_part("whole", wholes)
         before_last = by_part("before_last", [(n - 2)[:COUNT_BITS] for n in counts])
-        self.beat, self.last_beat = _beat_counter(m, "beat", degree, step)
+        self.beat, self.last_beat = beat_counter(m, "beat", degree, step)
         self.digit, closes = Signal(COUNT_BITS, name="digit"), Signal(name="closes")
         self.last_digit = closes | by_part("is_single", [n == 1 for n in counts])
         self.first_digit = Signal(init=1, name="first_digit")

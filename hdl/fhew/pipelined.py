@@ -7,7 +7,7 @@ from amaranth.lib.wiring import In
 
 from ..pipeline import register, valid_after, wire
 from .buffers import PolynomialBuffer, Ram
-from .common import Block, Sizes, counter
+from .common import Block, Sizes, beat_counter
 
 
 class _Beats(NamedTuple):
@@ -52,7 +52,7 @@ class Pipelined(Block):
         group = wire(m, "group", write.index ^ groups)
         table.write(write.valid & (group < groups), group, write.value)
 
-        beat, _ = counter(m, "beat", sizes.levels - 2, beats.valid, degree[2:], is_long=True)
+        beat, _ = beat_counter(m, "beat", degree, beats.valid)
         if log_span:
             lanes, twiddles = [0, 1, 2, 3], [table.read(beat[log_span - 1 :])] * 2
         else:  # A butterfly's two words share a line.

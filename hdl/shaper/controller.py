@@ -82,7 +82,10 @@ class Controller(wiring.Component):
             shape=microcode.WORD, depth=len(words), init=words, attrs={"ram_style": "block"}
         )
         port = rom.read_port()
-        self._step = step = port.data
+        # The ROM's word comes late in its cycle, so all but the exponent's fetch use a copy.
+        self._step = port.data
+        step = data.View(microcode.WORD, register(m, "step", port.data.as_value()))
+        self._held_step = step
         # The engines' phase starts at 0, and must be 0 when a lowest quarter reaches them.
         self._quarter = Signal(2, init=FETCH_CYCLES % QUARTERS)
         self._turn = turn = Signal(range(sizes.step_cycles // QUARTERS))
@@ -95,7 +98,9 @@ class Controller(wiring.Component):
             register(m, "turns", ((order.bits + window - 1) * -(-(1 << 18) // window))[18:32])
             for window in (sizes.window, 1, POWER_WINDOW)
         ]
-        self._count = register(m, "count", (select(m, "turns", step.window, turns) - taken)[:14])
+        self._count = register(
+            m, "count", (select(m, "turns", port.data.window, turns) - taken)[:14]
+        )
         left = register(m, "items_left", order.length - wave)
         repeats = register(m, "repeats", step.ends_loop & (self._count > 1))
         has_more = register(m, "has_more", left > sizes.threads)
@@ -174,7 +179,7 @@ class Controller(wiring.Component):
 
     def _key(self, m: Module, quarter: Value, digit: Value) -> tuple[Value, Value, Value]:
         """The step's reciprocal, and quarters of its modulus and table entry three cycles later."""
-        sizes, step, row, bits = self.sizes, self._step, self.key_row, len(self.key)
+        sizes, step, row, bits = self.sizes, self._held_step, self.key_row, len(self.key)
         m.submodules.moduli = moduli = ram(bits, MODULI * QUARTERS)
         m.submodules.table = table = ram(bits, sizes.table_rows)
         half = register(m, "half", Cat(step.b.number[0], (self._count - 1)[:14]))
@@ -197,7 +202,7 @@ class Controller(wiring.Component):
 
     def _fetch(self, m: Module, engines: list[Rounds], is_issuing: Value, digits: Any) -> None:
         """After the digit, four cycles read the operands, and one chooses among them."""
-        step, bits = self._step, self.sizes.geometry.quarter
+        step, bits = self._held_step, self.sizes.geometry.quarter
         thread = register(m, "thread", self._turn, cycles=_DECODED - 1)
         who = _Who(
             register(m, "thread", thread),
@@ -214,11 +219,9 @@ class Controller(wiring.Component):
         is_reading = valid_after(m, "is_reading", is_issuing, _DIGIT)
         operands = {"modulus": register(m, "modulus", modulus), "reciprocal": reciprocal}
         for name, port in zip("abc", self.reads[1:], strict=True):
-            place = data.View(
-                step[name].shape(), register(m, f"{name}_from", step[name].as_value())
-            )
+            place = step[name]
             value = Signal(bits, name=name, reset_less=True)
-            found = self._locate(m, f"{name}_place", step[name], who, digit)
+            found = self._locate(m, f"{name}_place", place, who, digit)
             m.d.comb += [port.row.eq(found.row), port.valid.eq(is_reading)]
             found = data.View(self._tag, register(m, f"{name}_found", found.as_value(), cycles=2))
             row = register(m, f"{name}_row", port.data)

@@ -7,7 +7,7 @@ from amaranth.lib.wiring import In, Out
 from ..keccak import SHAKE, Keccak
 from ..pipeline import register, valid_after, wire
 from ..product import Product
-from ..streams import Fifo
+from ..streams import Fifo, Skid
 from .isa import SLOTS, WORD, Integer, Share, Sizes
 from .scratchpad import RowReader, last_step, place_words, read_port, unit, write_port
 
@@ -31,9 +31,11 @@ class Generator(wiring.Component):
 
     def elaborate(self, platform: object) -> Module:
         m, write = Module(), self.write
-        sponge, fifo = Keccak(), Fifo(WORD, FIFO_WORDS)
-        m.submodules.sponge, m.submodules.fifo = map(ResetInserter(self.reseed), (sponge, fifo))
+        sponge, fifo, head = Keccak(), Fifo(WORD, FIFO_WORDS), Skid(WORD, registered=True)
+        for name, part in {"sponge": sponge, "fifo": fifo, "head": head}.items():
+            m.submodules[name] = ResetInserter(self.reseed)(part)
         wiring.connect(m, sponge.o, fifo.i)
+        wiring.connect(m, fifo.o, head.i)
 
         seed, unsent, beat = Signal.like(self.seed), Signal(range(SEED_WORDS + 2)), sponge.i.payload
         m.d.comb += [beat.word.eq(seed), beat.last.eq(unsent == 1), sponge.i.valid.eq(unsent != 0)]
@@ -46,11 +48,11 @@ class Generator(wiring.Component):
         order, done = self.instruction, Signal.like(self.instruction.length)
         word_bits = (self.sizes.row_words - 1).bit_length()
         m.d.comb += [
-            write.valid.eq(self.busy & fifo.o.valid),
-            fifo.o.ready.eq(self.busy & write.ready),
+            write.valid.eq(self.busy & head.o.valid),
+            head.o.ready.eq(self.busy & write.ready),
         ]
         m.d.comb += write.row.eq(order.out + done[word_bits:])
-        m.d.comb += place_words(write, fifo.o.payload, done[:word_bits])
+        m.d.comb += place_words(write, head.o.payload, done[:word_bits])
         is_last = last_step(m, "words", self.start, write.valid & write.ready, order.length, 1)
         with m.If(self.start):
             m.d.sync += [
