@@ -7,7 +7,7 @@ from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
 from . import rules
-from .pipeline import wire
+from .pipeline import select, wire
 
 ROUNDS = 24
 #: What follows a message: its domain's bits, and the first bit of the padding.
@@ -76,10 +76,12 @@ class Keccak(wiring.Component):
                 ends_block.eq(~permute & (place == self.rate - 2)),
             ]
 
+        # A round's constant is looked up in the cycle before, by the rounds that are then left.
+        first, *others = (Const(c, 64) for c in _round_constants())
+        constant, coming = Signal(64, reset_less=True), [first, first, *reversed(others)]
+        m.d.sync += constant.eq(first)
         with m.If(is_permuting):
-            constants = [Const(c, 64) for c in (*_round_constants(), 0)][::-1]
-            constant = Signal(64)
-            m.d.comb += constant.eq(Array(constants)[rounds])
+            m.d.sync += constant.eq(select(m, "next_constant", rounds, coming))
             m.d.sync += [a.eq(b) for a, b in zip(lanes, _round(m, lanes, constant), strict=True)]
             m.d.sync += [rounds.eq(rounds - 1), is_permuting.eq(rounds != 1)]
         with m.Elif(~is_squeezing & self.i.valid):

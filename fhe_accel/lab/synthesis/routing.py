@@ -62,7 +62,7 @@ def cause_of(error: ToolError) -> str:
 
 
 def _place_multipliers(cells: dict[str, Any]) -> None:
-    """Fix each module's side by side. Scattered by nextpnr, they halve a large design's clock."""
+    """Fix each module's side by side. nextpnr would scatter them far from their registers."""
     names = sorted(name for name, cell in cells.items() if cell["type"] == "MULT18X18D")
     rows: dict[int, list[str]] = {y: [] for y in _ROWS}
     for _, own in itertools.groupby(names, lambda name: name.rpartition(".")[0]):
